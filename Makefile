@@ -1,0 +1,51 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo install test lint servers bench-quality bench-speed constraints
+
+demo: install
+	$(BIN)/perfward demo $(ARGS)
+
+install: .venv/base
+
+test: lint servers
+	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+
+lint: .venv/test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+servers:
+	sh tests/support/install.sh
+
+bench-quality: .venv/bench
+	$(BIN)/python -m benchmarks.quality "$(DATA)" $(ARGS)
+
+bench-speed: .venv/bench servers
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+# Pin the newest versions that pyproject.toml allows, for every supported Python and platform.
+constraints: .venv/base
+	$(INSTALL) uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \
+		--upgrade --output-file constraints.txt pyproject.toml
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "perfward needs Python 3.11 or later; try: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
+
+.venv/base: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing perfward into .venv; this takes about a minute."
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/test: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[test]'
+	@touch $@ .venv/base
+
+.venv/bench: .venv/test
+	$(INSTALL) --editable '.[test,bench]'
+	@touch $@

@@ -1,0 +1,47 @@
+# A daemon on Kafka, with every key. Only `profiles` and `kafka.brokers` are needed; the rest are defaults
+# unless they are commented out. Paths are relative to this file. See docs/configuration.md.
+profiles:  # the first entry that matches a service is used
+  - bundle: shop.bundle
+    services: ["*"]
+    # detector: {min_drop: 0.15}
+
+kafka:  # or, with no broker:  embedded: {state: state, keep_verdicts: 1000000}
+  brokers: ["127.0.0.1:9092"]
+  group: perfward
+  # instance_id: worker-1
+  topics:
+    windows: perfward.windows
+    verdicts: perfward.verdicts
+    rejected: perfward.rejected
+    state: perfward.state
+  create_topics: true
+  partitions: 6
+  session_timeout_seconds: 20
+  write_timeout_seconds: 30
+  # tls: {ca_file: ca.pem, cert_file: client.pem, key_file: client.key, key_password_file: key-password}
+  # sasl: {mechanism: SCRAM-SHA-512, username: perfward, password_file: kafka-password}
+
+detector:
+  alpha: 0.02
+  min_drop: 0.08
+  fire_after: 2
+  clear_after: 2
+  warm_up: 6
+  settle_after: 48
+  max_references: 160
+
+limits:
+  max_services: 20000
+  max_future: 1h
+  expire_after: 30d
+  exclude: []
+
+web:
+  listen_address: 127.0.0.1:9464
+  # token_file: token
+  # cert_file: server.pem
+  # key_file: server.key
+
+log:
+  level: info
+  format: auto

@@ -1,0 +1,88 @@
+# Labels are an alert's identity, so the per-service alerts drop `instance`: a service may change workers.
+groups:
+  - name: perfward
+    rules:
+      - alert: PerfwardAnomaly
+        # While a service is exported by no worker, as in a restart, its last value holds for 15 minutes.
+        expr: |
+          (
+            max without (instance, pod) (perfward_anomaly_firing)
+            or
+            last_over_time((max without (instance, pod) (perfward_anomaly_firing))[15m:15s])
+          ) == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.service }} completes less work than its configuration and workload explain"
+          description: >-
+            {{ $match := printf "{service=%q}" $labels.service -}}
+            Throughput is {{ with query (print "perfward_throughput" $match) }}{{ first . | value | printf "%.4g" }}{{ else }}unknown{{ end }}
+            per second against {{ with query (print "perfward_expected_throughput" $match) }}{{ first . | value | printf "%.4g" }}{{ else }}an unknown level{{ end }}
+            expected{{ with query (print "perfward_p_value" $match) }} (p <= {{ first . | value | printf "%.2g" }}){{ end }}.
+            The daemon's page for the service shows the reference and what has changed.
+          runbook: docs/runbook.md#perfwardanomaly
+
+      - alert: PerfwardWindowsStopped
+        # A window arrives when it ends, so this is two missed windows and two minutes of grace.
+        expr: |
+          max without (instance, pod) (
+            time() - perfward_last_window_timestamp_seconds > 4 * perfward_window_seconds + 120
+          )
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.service }} has stopped sending windows"
+          description: The last window started {{ $value | humanizeDuration }} ago. The service is not being watched.
+          runbook: docs/runbook.md#perfwardwindowsstopped
+
+      - alert: PerfwardInputRejected
+        expr: sum without (status) (increase(perfward_windows_total{status=~"rejected|late"}[15m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: perfward is rejecting input
+          description: >-
+            About {{ $value | printf "%.0f" }} messages to {{ $labels.instance }} gave no verdict in the last 15 minutes.
+            Each is kept with its reason, in the rejected topic or at /api/v1/rejected.
+          runbook: docs/runbook.md#perfwardinputrejected
+
+      - alert: PerfwardDown
+        expr: up{job="perfward"} == 0 or absent(up{job="perfward"})
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: perfward is down
+          description: Prometheus cannot scrape {{ or $labels.instance "any perfward daemon" }}. Its services may be unwatched.
+          runbook: docs/runbook.md#perfwarddown
+
+      - alert: PerfwardNotJudging
+        expr: perfward_ready == 0 or increase(perfward_commit_failures_total[5m]) > 0
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: perfward is running but cannot judge or store windows
+          description: "{{ $labels.instance }} has not been ready, or has failed to store batches, for ten minutes."
+          runbook: docs/runbook.md#perfwardnotjudging
+
+      - alert: PerfwardServiceUnjudged
+        expr: max without (instance, pod) (perfward_unjudged{reason="warming_up"})
+        for: 6h
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.service }} has been warming up for six hours"
+          description: Its windows arrive, but all are empty or transitional, so there is nothing to compare them with.
+          runbook: docs/runbook.md#perfwardserviceunjudged
+
+      - alert: PerfwardReloadFailed
+        expr: perfward_config_last_reload_successful == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: perfward could not reload its configuration
+          description: "{{ $labels.instance }} still runs with its old configuration, and would not start with the new one."
+          runbook: docs/runbook.md#perfwardreloadfailed

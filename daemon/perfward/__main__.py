@@ -1,0 +1,3 @@
+from perfward.cli.main import main
+
+main()

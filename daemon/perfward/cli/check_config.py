@@ -1,0 +1,32 @@
+"""`perfward check-config`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from perfward.cli.options import ConfigFile, configuration
+from perfward.errors import InputError
+
+
+def check_config(
+    file: Annotated[Path | None, typer.Argument(metavar="FILE", help="The same as --config.")] = None,
+    config: ConfigFile = None,
+) -> None:
+    """Check a configuration, with its bundles, secrets and certificates. Connects to nothing."""
+    from perfward.connectors.kafka.clients import Connection
+    from perfward.runtime.setup import load_setup
+
+    if (path := file or config) is None:
+        raise InputError("name the file to check: perfward check-config FILE")
+    setup = load_setup(configuration(path))
+    if kafka := setup.config.kafka:
+        protocol = Connection(kafka).settings()["security.protocol"]
+        source = f"{kafka.topics.windows} on {', '.join(kafka.brokers)} ({protocol})"
+    else:
+        source = "POST /api/v1/windows"
+    print(f"{path} is valid.\nWindows come from {source}. HTTP is served on {setup.config.web.listen_address}.")
+    for entry in setup.catalog.entries:
+        print(f"Services {', '.join(entry.patterns)}: bundle {entry.model.id} ({entry.model.space.name})")

@@ -1,0 +1,22 @@
+"""`perfward doctor`."""
+
+from __future__ import annotations
+
+import typer
+
+from perfward.cli.options import Brokers, ConfigFile, configuration
+from perfward.errors import InputError
+
+
+def doctor(config: ConfigFile = None, kafka: Brokers = None) -> None:
+    """Explain why the daemon cannot connect to, read from or write to Kafka. Changes no topic."""
+    from perfward.connectors.kafka.clients import Connection
+    from perfward.connectors.kafka.doctor import examine
+
+    if (settings := configuration(config, kafka=kafka).kafka) is None:
+        raise InputError("there is no Kafka to examine; pass --kafka HOST:PORT, or a --config with a `kafka` section")
+    healthy = True
+    for ok, text in examine(Connection(settings)):
+        print(f"{'ok     can' if ok else 'FAILED cannot'} {text}", flush=True)
+        healthy &= ok
+    raise typer.Exit(0 if healthy else 1)

@@ -1,0 +1,74 @@
+"""Options and terminal output that several commands share."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from perfward.errors import InputError
+
+if TYPE_CHECKING:
+    from perfward.formats.config import Config
+
+ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="The daemon's YAML configuration.")]
+Profiles = Annotated[Path | None, typer.Option("--profiles", metavar="BUNDLE", help="The bundle for every service.")]
+Brokers = Annotated[str | None, typer.Option("--kafka", metavar="HOST:PORT", help="Kafka brokers, comma-separated.")]
+Listen = Annotated[
+    str | None,
+    typer.Option("--web.listen-address", metavar="HOST:PORT", help="Where to serve. [default: 127.0.0.1:9464]"),
+]
+Decimal = Annotated[Literal[".", ","] | None, typer.Option(help="The decimal mark of a CSV file, if it is ambiguous.")]
+
+QUIET_SECONDS = 10
+
+
+def configuration(
+    file: Path | None,
+    profiles: Path | None = None,
+    kafka: str | None = None,
+    state: Path | None = None,
+    listen: str | None = None,
+) -> Config:
+    from perfward.formats.config_file import read_config
+
+    flags: dict[str, object] = {
+        "profiles": profiles and [{"bundle": str(profiles)}],
+        "kafka.brokers": kafka and kafka.split(","),
+        "embedded.state": state and str(state),
+        "web.listen_address": listen,
+    }
+    return read_config(file, os.environ, flags)
+
+
+def refuse_to_overwrite(outputs: list[Path | None], inputs: list[Path | None]) -> None:
+    taken = {path.resolve() for path in inputs if path}
+    for path in filter(None, outputs):
+        if path.resolve() in taken:
+            raise InputError("is also an input or another output; choose another name to write to").at(path)
+        taken.add(path.resolve())
+
+
+@contextmanager
+def progress(text: str, total: int | None = None) -> Iterator[Callable[[str | None, int], None]]:
+    """A bar on a terminal; elsewhere a line now and then. Call the result with new text or with how far it has got."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(text, total=total)
+        said = bar.get_time()
+
+        def update(text: str | None, done: int) -> None:
+            nonlocal said
+            bar.update(task, description=text, completed=done)
+            if not console.is_terminal and bar.get_time() > said + QUIET_SECONDS:
+                said = bar.get_time()
+                console.print(bar.tasks[0].description + (f": {done / total:.0%}" if total else ""), highlight=False)
+
+        yield update

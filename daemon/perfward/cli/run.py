@@ -1,0 +1,36 @@
+"""`perfward run`."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import signal
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from perfward.cli.options import Brokers, ConfigFile, Listen, Profiles, configuration
+from perfward.errors import InputError, OperationError
+
+
+def run(
+    config: ConfigFile = None,
+    profiles: Profiles = None,
+    kafka: Brokers = None,
+    state: Annotated[Path | None, typer.Option(metavar="DIR", help="Run with no broker, and keep state here.")] = None,
+    listen: Listen = None,
+) -> None:
+    """Run the daemon, on Kafka or with no broker."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until the daemon is there to reload
+    from perfward.runtime.daemon import Daemon
+    from perfward.runtime.setup import load_setup
+
+    daemon = Daemon(lambda: load_setup(configuration(config, profiles, kafka, state, listen)))
+    try:
+        asyncio.run(daemon.run())
+    except (InputError, OperationError):
+        raise
+    except Exception:
+        logging.getLogger(__name__).exception("stopped by an unexpected error; a restart resumes from the stored state")
+        raise typer.Exit(1) from None

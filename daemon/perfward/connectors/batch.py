@@ -1,0 +1,66 @@
+"""The steps of a batch that are the same wherever it is stored."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from perfward.detection.verdict import Verdict
+from perfward.fleet.fleet import Fleet
+from perfward.fleet.outcomes import AuditEntry, Outcome, Refusal
+from perfward.fleet.watch import Watch
+
+log = logging.getLogger(__name__)
+
+Part = tuple[str, str, bytes | None]
+SWEEP_SECONDS = 15.0
+
+
+def now() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def judge(watch: Watch, fleet: Fleet, messages: Sequence[bytes]) -> list[Outcome]:
+    clock, began = now(), time.perf_counter()
+    outcomes = []
+    for message in messages:
+        try:
+            outcomes.append(fleet.handle(message, clock))
+        except Exception as error:
+            error.add_note(f"while judging {message[:300]!r}")
+            raise
+    watch.totals["scoring_seconds"] += time.perf_counter() - began
+    return outcomes
+
+
+@contextmanager
+def storing(
+    watch: Watch, fleet: Fleet, outcomes: Sequence[Outcome], expired: Sequence[str] = ()
+) -> Iterator[list[Part]]:
+    """Gives the state to store. The batch is counted and logged only if the block ends well."""
+    began, parts = time.perf_counter(), list(fleet.changes())
+    try:
+        yield parts
+    except Exception:
+        watch.totals["commit_failures"] += 1
+        raise
+    watch.totals["commit_seconds"] += time.perf_counter() - began
+    watch.totals["state_written_bytes"] += sum(len(value) for _, _, value in parts if value)
+    watch.totals["expired"] += len(expired)
+    watch.tally(outcomes)
+    for name in expired:
+        log.info("forgot a silent service", extra={"service": name})
+    refused = []
+    for outcome in outcomes:
+        if isinstance(outcome, Verdict):
+            if outcome.evidence:
+                log.warning("incident opened", extra={"incident_id": outcome.incident_id, "reason": outcome.reason})
+        elif isinstance(outcome, AuditEntry):
+            log.info("correction applied", extra={"service": outcome.service, "kind": outcome.kind, "by": outcome.by})
+        elif isinstance(outcome, Refusal) and outcome.status != "duplicate":
+            refused.append(outcome)
+    if refused:
+        first = {"service": refused[0].service, "reason": refused[0].reason}
+        log.warning("messages refused", extra={"count": len(refused), **first})

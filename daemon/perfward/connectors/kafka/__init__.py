@@ -1,0 +1,1 @@
+"""The daemon on Kafka. Faust reads the input; a transaction per batch writes verdicts and state."""

@@ -1,0 +1,81 @@
+"""Connection settings for the two Kafka clients, from one configuration."""
+
+from __future__ import annotations
+
+import logging
+import ssl
+from pathlib import Path
+from typing import Any
+
+from aiokafka.partitioner import murmur2
+
+from perfward.errors import InputError
+from perfward.formats.config import Kafka, Tls
+from perfward.formats.config_file import read_secret
+from perfward.formats.files import open_input
+
+
+def owner(service: str, partitions: int) -> int:
+    """The partition that Kafka's Java producer picks for the service's name as a key."""
+    return int(murmur2(service.encode()) & 0x7FFFFFFF) % partitions
+
+
+class Connection:
+    """Secrets are read once, here, and are not part of any repr."""
+
+    def __init__(self, config: Kafka) -> None:
+        self.config = config
+        self.password = read_secret(config.sasl.password_file) if config.sasl else None
+        key_file = config.tls.key_password_file if config.tls else None
+        self._key_password = read_secret(key_file) if key_file else None
+        self.ssl_context = self._context(config.tls) if config.tls else None
+
+    def settings(self, **more: object) -> dict[str, Any]:
+        """For librdkafka. Underscores in the names of `more` become dots."""
+        config, tls = self.config, self.config.tls
+        protocol = ("SASL_" if config.sasl else "") + ("SSL" if tls else "PLAINTEXT")
+        settings: dict[str, object] = {
+            "bootstrap.servers": ",".join(config.brokers),
+            "client.id": "perfward",
+            "security.protocol": protocol,
+            "logger": logging.getLogger("librdkafka"),
+            "reconnect.backoff.max.ms": 2000,
+            "enable.metrics.push": False,
+        }
+        if config.sasl:
+            settings["sasl.mechanism"] = config.sasl.mechanism
+            settings["sasl.username"], settings["sasl.password"] = config.sasl.username, self.password
+        if tls:
+            settings["ssl.ca.location"] = tls.ca_file or ssl.get_default_verify_paths().cafile
+            settings["ssl.certificate.location"], settings["ssl.key.location"] = tls.cert_file, tls.key_file
+            settings["ssl.key.password"] = self._key_password
+        settings |= {name.replace("_", "."): value for name, value in more.items()}
+        return {name: value for name, value in settings.items() if value is not None}
+
+    def reader(self, **more: object) -> dict[str, Any]:
+        """For a consumer that is given its partitions, and commits nothing."""
+        return self.settings(
+            group_id=self.config.group,
+            enable_auto_commit=False,
+            enable_auto_offset_store=False,
+            enable_partition_eof=True,
+            isolation_level="read_committed",
+            fetch_wait_max_ms=50,
+            fetch_queue_backoff_ms=10,
+            **more,
+        )
+
+    def _context(self, tls: Tls) -> ssl.SSLContext:
+        for path in filter(None, (tls.ca_file, tls.cert_file, tls.key_file)):
+            open_input(Path(path)).close()
+        try:
+            context = ssl.create_default_context(cafile=tls.ca_file)
+        except ssl.SSLError:
+            raise InputError("holds no certificate; give the authority's, in PEM form").at(tls.ca_file) from None
+        try:
+            if tls.cert_file:
+                context.load_cert_chain(tls.cert_file, tls.key_file, lambda: self._key_password or "")
+        except ssl.SSLError:
+            problem = f"does not go with the key {tls.key_file}; give both in PEM form, and check key_password_file"
+            raise InputError(problem).at(tls.cert_file) from None
+        return context

@@ -1,0 +1,120 @@
+"""Try everything that the daemon needs of Kafka. It is safe beside running workers."""
+
+from __future__ import annotations
+
+import socket
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Producer, TopicPartition
+
+from perfward.connectors.kafka.clients import Connection
+from perfward.connectors.kafka.partition import transactional_id
+from perfward.connectors.kafka.topics import TIMEOUT, Cluster, Topic
+from perfward.connectors.kafka.trouble import DENIED, denied
+from perfward.errors import OperationError
+from perfward.formats.config import host_and_port
+
+
+class Finding(NamedTuple):
+    ok: bool
+    text: str
+
+
+def examine(connection: Connection) -> Iterator[Finding]:
+    config, cluster = connection.config, Cluster(connection)
+    try:
+        brokers = cluster.brokers()
+    except OperationError as error:
+        yield Finding(False, f"connect: {error}")
+        return
+    yield Finding(True, f"connect to {', '.join(config.brokers)}")
+    for broker in brokers:
+        yield _check(f"reach the advertised broker {broker}", partial(_reach, broker))
+    names, topics = config.topics, dict[str, Topic]()
+    for name in (names.windows, names.verdicts, names.rejected, names.state):
+        try:
+            topic = cluster.find(name)
+            if topic is None:
+                cluster.check_create(name)
+                yield Finding(True, f"create {name}, which is missing, when the daemon starts")
+            else:
+                topics[name] = topic
+        except OperationError as error:
+            yield Finding(False, f"find {name}: {error}")
+    if names.windows in topics and names.state in topics:
+        check = partial(cluster.check_state, topics[names.windows], topics[names.state])
+        yield _check(f"keep state in {names.state}", check)
+    yield _check(f"use the group {config.group}", partial(_group, connection))
+    for name in (names.windows, names.state):
+        if name in topics:
+            yield _check(f"read {name}", partial(_read, connection, name))
+    yield _check("start a transaction", partial(_transact, connection))
+    for name in topics:
+        yield _check(f"write {name}", partial(cluster.check_write, name))
+
+
+def _check(what: str, attempt: Callable[[], None]) -> Finding:
+    try:
+        attempt()
+    except OperationError as error:
+        return Finding(False, f"{what}: {error}")
+    except KafkaException as exception:
+        return Finding(False, f"{what}: {exception.args[0].str()}")
+    return Finding(True, what)
+
+
+def _reach(broker: str) -> None:
+    try:
+        socket.create_connection(host_and_port(broker), 5).close()
+    except OSError as error:
+        raise OperationError(f"{error.strerror or error}; correct the broker's advertised.listeners") from None
+
+
+def _group(connection: Connection) -> None:
+    """Joining the group would make running workers rebalance, so this only asks for its offsets."""
+    reader = Consumer(connection.reader(log_level=0))
+    try:
+        reader.committed([TopicPartition(connection.config.topics.windows, 0)], 5)
+    except KafkaException as exception:
+        errors = [exception.args[0], (event := reader.poll(0)) and event.error()]
+        if any(error and error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED for error in errors):
+            raise denied(connection.config, f"Read on the group {connection.config.group}") from None
+        if exception.args[0].code() == KafkaError._TIMED_OUT:
+            raise OperationError(
+                "no coordinator answers; check the broker's offsets.topic.replication.factor"
+            ) from None
+    finally:
+        reader.close()
+
+
+def _read(connection: Connection, topic: str) -> None:
+    reader = Consumer(connection.reader(log_level=0))
+    try:
+        reader.assign([TopicPartition(topic, 0, OFFSET_BEGINNING)])
+        while (event := reader.poll(TIMEOUT)) is not None:
+            if (error := event.error()) is None or error.code() == KafkaError._PARTITION_EOF:
+                return
+            if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+                raise denied(connection.config, f"Read on the topic {topic}")
+            if error.code() not in DENIED:
+                raise KafkaException(error)
+        raise OperationError("partition 0 does not answer; check that it has a leader")
+    finally:
+        reader.close()
+
+
+def _transact(connection: Connection) -> None:
+    """Under an id of its own, so that no worker is fenced."""
+    producer = Producer(connection.settings(transactional_id=transactional_id(connection, "doctor"), log_level=0))
+    try:
+        producer.init_transactions(TIMEOUT)
+    except KafkaException as exception:
+        if exception.args[0].code() in DENIED:
+            needs = f"Write on transactional ids that start with {transactional_id(connection, '')}"
+            raise denied(connection.config, needs) from None
+        raise OperationError(
+            "no transaction coordinator answers; with fewer than three brokers, set the broker's "
+            "transaction.state.log.replication.factor and transaction.state.log.min.isr to 1"
+        ) from None

@@ -1,0 +1,1 @@
+"""A simulated service, and a story told with it."""

@@ -1,0 +1,94 @@
+"""What happens to the simulated shop, and the narration. Every figure in it comes from the verdicts."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from perfward.connectors.embedded import EmbeddedBackend
+from perfward.demo.shop import SERVICE, Config, Shop
+from perfward.detection.verdict import Verdict
+from perfward.detection.window import DAY, HOUR
+from perfward.formats.times import read_time
+
+WINDOW = HOUR // 12
+BEFORE: Config = {"threads": 64, "db_pool": 20, "cache": "local"}
+AFTER: Config = {"threads": 32, "db_pool": 20, "cache": "local"}
+
+
+class Scene(NamedTuple):
+    title: str
+    text: str
+    hours: float
+    seconds: float  # of real time
+    config: Config
+    health: float = 1.0
+
+
+SCENES = (
+    Scene("An ordinary day", "The detector warms up, and stores a reference for each level of load.", 14, 2, BEFORE),
+    Scene("A quiet night", "Throughput falls by four fifths, but so does demand.", 10, 3, BEFORE),
+    Scene("The next morning", "Demand climbs towards the shop's capacity.", 7, 2, BEFORE),
+    Scene(
+        "A planned change", "Threads go from 64 to 32 at peak load. The test bed showed what that costs.", 3, 4, AFTER
+    ),
+    Scene("A fault", "With nothing else changed, 15% of the work is no longer completed.", 1.5, 20, AFTER, 0.85),
+    Scene("The repair", "The fault is gone.", 2.5, 3, AFTER),
+)
+
+
+def windows(shop: Shop, now: int) -> Iterator[tuple[Scene, list[dict[str, object]]]]:
+    """The story starts at 06:00 UTC, on the last day that lets it end before `now`."""
+    start = (now - 6 * HOUR - round(sum(scene.hours for scene in SCENES) * HOUR)) // DAY * DAY + 6 * HOUR
+    for scene in SCENES:
+        end = start + round(scene.hours * HOUR)
+        yield scene, [shop.window(moment, scene.config, scene.health) for moment in range(start, end, WINDOW)]
+        start = end
+
+
+async def tell(daemon: EmbeddedBackend, address: str, speed: float, say: Callable[[str], None]) -> None:
+    """Never returns: after the story, the shop goes on in real time."""
+    shop, firing, next_start = Shop(), False, 0
+    say(f"[bold]perfward demo[/]: a [bold]simulated[/] service, {SERVICE}, at accelerated time. Ctrl-C stops it.")
+    say(f"Watch it at [link]{address}/service?name={SERVICE}[/]  Metrics: {address}/metrics")
+    for scene, records in windows(shop, time.time_ns() // 1_000_000):
+        say(f"\n[bold]{str(records[0]['start'])[11:16]}  {scene.title}.[/] {scene.text}")
+        verdicts = []
+        for record in records:
+            for verdict in await daemon.ingest([msgspec.json.encode(record)]):
+                assert isinstance(verdict, Verdict)
+                verdicts.append(verdict)
+                if verdict.firing != firing:
+                    firing = verdict.firing
+                    say(_alert_line(verdict))
+            await asyncio.sleep(scene.seconds / len(records) / speed)
+        if not any(verdict.firing for verdict in verdicts):
+            say(_quiet_line(verdicts, changed=scene.config is AFTER))
+        next_start = read_time(verdicts[-1].start, "start") + WINDOW
+    say(f"\nThe story is over. The shop now sends a window every five minutes; still serving on {address}")
+    while True:
+        due = range(next_start, time.time_ns() // 1_000_000 - WINDOW, WINDOW)
+        await daemon.ingest([msgspec.json.encode(shop.window(start, AFTER, 1.0)) for start in due])
+        next_start += len(due) * WINDOW
+        await asyncio.sleep(30)
+
+
+def _figures(verdict: Verdict) -> str:
+    return f"{verdict.throughput:.0f} requests/s against {verdict.expected:.0f} expected, p <= {verdict.p_value:.2g}"
+
+
+def _alert_line(verdict: Verdict) -> str:
+    label = "[bold red]ALERT FIRING[/]" if verdict.firing else "[bold green]Alert resolved[/]"
+    return f"       {label} at {verdict.start[11:16]}: {_figures(verdict)}.\n       {verdict.reason}"
+
+
+def _quiet_line(verdicts: list[Verdict], changed: bool) -> str:
+    judged = [verdict for verdict in verdicts if verdict.expected is not None]
+    shown = judged[0] if changed else min(judged, key=lambda verdict: verdict.throughput)
+    which = "The first window" if changed else "The lowest window"
+    was = f" It had been {shown.reference.throughput:.0f}." if changed and shown.reference else ""
+    return f"       [green]No alert.[/] {which}: {_figures(shown)}.{was}"

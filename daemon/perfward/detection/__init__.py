@@ -1,0 +1,1 @@
+"""The detector: pure, deterministic, and free of clocks and I/O."""

@@ -1,0 +1,235 @@
+"""What is normal for one service: its references, its slow drift and its noise.
+
+`expect` changes nothing; only `learn` and its siblings do, and they are given healthy windows only.
+"""
+
+from __future__ import annotations
+
+import math
+from statistics import median
+
+import msgspec
+
+from perfward.detection.bound import NoisyBound
+from perfward.detection.model import Forecast, Model
+from perfward.detection.noise import BATCH, ERROR, SMALLEST_SIGMA, RepeatProfile
+from perfward.detection.policy import Policy
+from perfward.detection.references import MATURE, TRUSTED, Reference, References
+from perfward.profiles.space import Amounts, Cell, moved
+
+DRIFT_GAIN = 0.25
+MAX_RISE = 0.03  # drift upwards stops here; a larger gain has to last, and then renews the reference
+DRIFT_KEPT = 0.9  # when settings change: drift cannot be confirmed across the change, so errors must fade
+VARIANCE_GAIN = 1 / 32
+CLIP = 3.0  # standard deviations; no single window moves drift or variance by more
+RENEW_AFTER = (TRUSTED, 72)  # a gain must last a quarter of the reference's own record, within these limits
+SURPRISES = 24
+USUAL_SURPRISE = 50  # per cent of the forecast's spread, which three in four errors should stay within
+SATURATION_SHARE = 0.7  # of the way down to plain saturation, which a forecast's spread must cover
+
+
+class Sample(msgspec.Struct, array_like=True, gc=False):
+    """A window as the baseline sees it. `level` is the log of its throughput."""
+
+    cell: Cell
+    coordinates: Amounts
+    level: float
+    seconds: float
+    time: int
+
+
+class Expectation(msgspec.Struct, gc=False):
+    reference: Reference
+    anchor: float  # the log throughput that the references give, before drift
+    sigma: float  # of a healthy window about it
+    counting: float  # the part of one window's variance that is due to counting alone
+    forecast: Forecast | None = None  # null if the reference is of this very condition
+    bound: NoisyBound | None = None
+    widening: float = 1.0
+
+
+class Habits(msgspec.Struct, array_like=True, gc=False):
+    """The part of a baseline that changes with every window."""
+
+    variance: float
+    learned: int = 0
+    warmed: int = 0  # windows of warm-up so far; -1 once it is over
+    drift: float = 0.0
+    scale: int = 0
+    errors: bytes = b""  # standardised, and not yet a full batch
+    batches: int = 0
+    gaining: int = 0
+    surprises: list[int] = []  # the errors of recent forecasts, in per cent of their spread
+
+
+class Baseline:
+    __slots__ = ("_forecast", "allowance", "habits", "model", "policy", "references", "repeats")
+
+    def __init__(
+        self, model: Model, policy: Policy, habits: Habits, references: list[Reference], batches: dict[int, bytes]
+    ) -> None:
+        self.model, self.policy, self.habits = model, policy, habits
+        self.references = References(policy.max_references, references)
+        self.repeats = RepeatProfile(model.repeats, policy.alpha, batches)
+        self.allowance = math.log1p(-policy.min_drop)
+        self._forecast: tuple[Cell, Forecast] | None = None  # a pure function of the rest, kept for speed
+
+    def expect(self, sample: Sample) -> Expectation | None:
+        """Null while there is no reference to go by."""
+        habits = self.habits
+        if habits.warmed >= 0:
+            return None
+        reference = self.references.by_cell.get(sample.cell)
+        if reference is not None and reference.trusted:
+            anchor = self._own_level(reference, sample)
+            counting = self._counting(anchor, sample)
+            sigma = math.sqrt((habits.variance + counting) * (1 + 1 / reference.count))
+            return Expectation(reference, anchor, sigma, counting)
+        if self._forecast is None or self._forecast[0] != sample.cell:
+            if not (trusted := self.references.trusted()):
+                return None
+            self._forecast = sample.cell, self.model.forecast(trusted, sample.cell, habits.scale)
+        forecast = self._forecast[1]
+        anchor = min(max(forecast.at(sample.coordinates), -100.0), 100.0)
+        counting = self._counting(anchor, sample)
+        sigma = math.sqrt(habits.variance + counting)
+        widening = max(
+            self._distrust() if forecast.reference.settings != sample.cell[0] else 1.0,
+            SATURATION_SHARE * (anchor - self._saturation_floor(sample, anchor)) / forecast.spread,
+        )
+        bound = NoisyBound(forecast.path, forecast.stretch * widening, self.repeats.quantiles * sigma)
+        return Expectation(forecast.reference, anchor, sigma, counting, forecast, bound, widening)
+
+    def warm_up(self, sample: Sample) -> None:
+        habits, references = self.habits, self.references
+        reference = references.by_cell.get(sample.cell) or self._create(sample, self.model.slopes, trusted=False)
+        self._absorb(reference, sample)
+        habits.warmed = max(habits.warmed, 0) + 1
+        if habits.warmed >= 6 * self.policy.warm_up and not references.trusted():  # the condition never holds still
+            for reference in references.by_cell.values():
+                reference.trusted = True
+                references.changed[reference.slot] = reference
+        if habits.warmed >= self.policy.warm_up and (trusted := references.trusted()):
+            habits.warmed, habits.scale = -1, self.model.scale(trusted)
+            # Production may be far noisier than the test bed, and must not have to page to show it.
+            gaps = [abs(s - r.level) for r in trusted.values() for s in r.samples if len(r.samples) > 1] or [0.0]
+            habits.variance = max(habits.variance, (2 * median(gaps)) ** 2 - self._counting(sample.level, sample))
+
+    def learn(self, sample: Sample, expectation: Expectation, ceiling: float) -> None:
+        """`ceiling` is the highest log throughput that is no surprise."""
+        habits, reference, forecast = self.habits, expectation.reference, expectation.forecast
+        if forecast is not None:
+            new = self.references.by_cell.get(sample.cell)
+            if new is None:
+                if reference.settings != sample.cell[0]:
+                    habits.drift *= DRIFT_KEPT
+                new = self._create(sample, forecast.slopes, trusted=sample.level < ceiling)
+            self._absorb(new, sample)
+            if abs(sample.level - habits.drift - expectation.anchor) > 0.05:
+                habits.scale = self.model.scale(self.references.trusted())
+            return
+        sigma, gain = expectation.sigma, sample.level - expectation.anchor
+        clipped = self.hear((gain - habits.drift) / sigma, expectation.counting)
+        habits.drift = min(habits.drift + DRIFT_GAIN * clipped * sigma, MAX_RISE)
+        if gain > CLIP * sigma and gain > -0.75 * self.allowance:
+            habits.gaining += 1
+            if habits.gaining >= min(max(reference.confirmed // 4, RENEW_AFTER[0]), RENEW_AFTER[1]):
+                habits.drift, habits.gaining = min(habits.drift, 0.0), 0
+                # The last window may be a spike on top of the gain, so the new level has to be confirmed.
+                reference = self._create(sample, reference.slopes, trusted=False)
+        else:
+            habits.gaining = 0
+            reference.confirmed += 1
+        self._absorb(reference, sample)
+
+    def hear(self, error: float, counting: float) -> float:
+        """Add a standardised error to the repeat profile and the variance. Gives it back clipped."""
+        habits = self.habits
+        habits.errors += ERROR.pack(max(min(error, 1e6), -1e6))
+        heard = habits.batches * BATCH + len(habits.errors) // ERROR.size
+        if len(habits.errors) == BATCH * ERROR.size:
+            self.repeats.add(habits.batches, habits.errors)
+            habits.errors, habits.batches = b"", habits.batches + 1
+        error = max(min(error, CLIP), -CLIP)
+        change = max(VARIANCE_GAIN, 1 / (heard + 3)) * (error * error - 1) * (habits.variance + min(counting, 1.0))
+        habits.variance = min(max(habits.variance + change, SMALLEST_SIGMA**2), 4.0)
+        return error
+
+    def note_surprise(self, error: float, expectation: Expectation) -> None:
+        """Record how far off the first forecast for new settings was, whatever the verdict."""
+        if expectation.forecast is not None:
+            share = abs(error) / (expectation.forecast.spread + 2 * expectation.sigma)
+            self.habits.surprises = [*self.habits.surprises, round(100 * min(share, 10.0))][-SURPRISES:]
+
+    def restart_from(self, sample: Sample) -> None:
+        """Make this level the only reference."""
+        known = self.references.by_cell.get(sample.cell)
+        self.forget(list(self.references.by_cell))
+        reference = self._create(sample, known.slopes if known else (0.0,) * len(sample.coordinates), trusted=True)
+        self._absorb(reference, sample)
+        self.habits.warmed = -1
+
+    def forget(self, cells: list[Cell]) -> None:
+        for cell in cells:
+            self.references.remove(cell)
+        self._forecast = None
+        if not self.references.trusted():
+            self.habits.warmed, self.habits.drift, self.habits.gaining = 0, 0.0, 0
+
+    def _create(self, sample: Sample, slopes: Amounts, trusted: bool) -> Reference:
+        return self.references.create(sample.cell, sample.coordinates, slopes, sample.time, trusted)
+
+    def _absorb(self, reference: Reference, sample: Sample) -> None:
+        if reference.count < MATURE:
+            reference.add(sample.coordinates, sample.level - self.habits.drift, sample.time)
+        self.habits.learned = reference.used = self.habits.learned + 1
+        self.references.changed[reference.slot] = reference
+        self._forecast = None
+
+    def _counting(self, level: float, sample: Sample) -> float:
+        """The variance of the log of a Poisson count."""
+        return math.exp(-level) / sample.seconds if self.model.counted else 0.0
+
+    def _distrust(self) -> float:
+        """Forecasts are widened for a service on which they have been worse than on the test bed."""
+        surprises = sorted(self.habits.surprises + [USUAL_SURPRISE * 4 // 5] * 4)
+        return max(1.0, surprises[len(surprises) * 3 // 4] / USUAL_SURPRISE)
+
+    def _own_level(self, reference: Reference, sample: Sample) -> float:
+        """Along each continuous parameter, the next reference gives a better slope than the bundle does."""
+        level, space = reference.level, self.model.space
+        for axis, x in enumerate(sample.coordinates):
+            offset, slope = x - reference.coordinates[axis], reference.slopes[axis]
+            other = self.references.by_cell.get(moved(sample.cell, axis, 1 if offset > 0 else -1))
+            if other is not None and other.trusted:
+                gap = other.coordinates[axis] - reference.coordinates[axis]
+                if abs(gap) > space.widths[axis] / 2:
+                    own = (other.level - reference.level) / gap
+                    if axis == space.demand_axis:
+                        own = min(max(own, 0.0), 1.1 * math.log(space.continuous[axis].size))
+                    slope += (own - slope) * min(1.0, other.count / reference.count)
+            level += slope * offset
+        return level
+
+    def _saturation_floor(self, sample: Sample, default: float) -> float:
+        """The least that these settings should deliver at this demand, going by their other references.
+
+        Throughput that fails to grow with demand is saturation, and one that falls in proportion to it
+        is a quiet hour. Neither is a loss, whatever the test bed did.
+        """
+        space = self.model.space
+        if (axis := space.demand_axis) is None:
+            return default
+        (settings, bins), x = sample.cell, sample.coordinates[axis]
+        line = [
+            (r.coordinates[axis], r.level)
+            for r in self.references.by_cell.values()
+            if r.settings == settings and r.trusted and moved(sample.cell, axis, r.bins[axis] - bins[axis])[1] == r.bins
+        ]
+        below = max([point for point in line if point[0] <= x], default=None)
+        above = min([point for point in line if point[0] > x], default=None)
+        if above is None:
+            return default if below is None else below[1]
+        if below is None:
+            return above[1] - (above[0] - x) * math.log(space.continuous[axis].size)
+        return below[1] + (above[1] - below[1]) * (x - below[0]) / (above[0] - below[0])

@@ -1,0 +1,248 @@
+"""One service's detector: windows and corrections in, verdicts out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from statistics import median
+
+from msgspec.structs import replace
+
+from perfward.detection import explain, state
+from perfward.detection.alert import Alert, advance
+from perfward.detection.baseline import DRIFT_KEPT, Baseline, Expectation, Habits, Sample
+from perfward.detection.incident import Loss
+from perfward.detection.layout import Layout
+from perfward.detection.model import Model
+from perfward.detection.order import Order, Skip
+from perfward.detection.policy import Policy
+from perfward.detection.references import Reference, References
+from perfward.detection.scoring import Score, score
+from perfward.detection.verdict import ReferenceSummary, Verdict
+from perfward.detection.window import Correction, Window, timestamp
+from perfward.profiles.space import LARGEST, Condition
+
+TRANSITIONAL_WEIGHT = 0.5  # a window that spans a change is half as much evidence
+MAX_MAINTENANCES = 16
+
+
+class Detector:
+    __slots__ = ("_layout", "_layout_saved", "_summary", "baseline", "head")
+
+    def __init__(self, model: Model, policy: Policy, parts: Mapping[str, bytes] | None = None) -> None:
+        """`parts` is what `changes` has given so far, applied in order."""
+        if parts:
+            stored = state.decode(parts)
+        else:
+            stored = state.Stored(state.Head(Habits(model.sigma**2), Order(), Alert()), Layout.of(model), [], {})
+        self.head, self._layout, self._layout_saved = stored.head, stored.layout, bool(parts)
+        self.baseline = Baseline(model, policy, stored.head.habits, stored.references, stored.batches)
+        self._summary: tuple[Reference, ReferenceSummary] | None = None
+
+    def changes(self) -> state.Changes:
+        """The parts of the state that have changed since the last call."""
+        references, repeats = self.baseline.references, self.baseline.repeats
+        parts: state.Changes = {"head": state.encode(self.head)}
+        if not self._layout_saved:
+            parts["layout"], self._layout_saved = state.encode(self._layout), True
+        for slot, reference in references.changed.items():
+            parts[f"ref/{slot}"] = None if reference is None else state.encode(reference)
+        for number in repeats.changed:
+            parts[f"noise/{number}"] = repeats.batches[number]
+        references.changed.clear()
+        repeats.changed.clear()
+        return parts
+
+    def snapshot(self) -> dict[str, bytes]:
+        """Every part of the state."""
+        return {
+            "head": state.encode(self.head),
+            "layout": state.encode(self._layout),
+            **{f"ref/{r.slot}": state.encode(r) for r in self.baseline.references.by_cell.values()},
+            **{f"noise/{number}": batch for number, batch in self.baseline.repeats.batches.items()},
+        }
+
+    def use(self, model: Model, policy: Policy) -> None:
+        """Go on with another bundle or other settings. References are carried over with the next window."""
+        old = self.baseline
+        self.baseline = Baseline(model, policy, old.habits, list(old.references.by_cell.values()), old.repeats.batches)
+        self.baseline.references.changed, self.baseline.repeats.changed = old.references.changed, old.repeats.changed
+
+    def judge(self, window: Window) -> Verdict | Skip:
+        head, baseline = self.head, self.baseline
+        if skip := head.order.admit(window.start):
+            return skip
+        model, condition = baseline.model, window.condition
+        if self._layout.bundle_id != model.id:
+            self._carry_over(condition)
+        if head.maintenance and self._in_maintenance(window):
+            self._stand_down()
+            return self._unknown(window, "maintenance", "The service is in declared maintenance.")
+        if model.space.idle(condition):
+            return self._unknown(window, "no_demand", "No work was asked for, so throughput says nothing.")
+
+        coordinates = model.space.coordinates(condition.amounts)
+        least = 0.5 / window.seconds if model.counted else 1 / LARGEST
+        level = math.log(max(window.throughput, least))
+        sample = Sample(
+            model.space.cell(condition.settings, coordinates), coordinates, level, window.seconds, window.start
+        )
+        expectation = baseline.expect(sample)
+        if expectation is None:
+            return self._warm_up(window, sample)
+        result = score(baseline, sample, window.throughput, expectation)
+        was_firing = head.alert.phase == "firing"
+        verdict = self._verdict(window, sample, expectation, result)
+        code = self._track(window, sample, expectation, result)
+        verdict.reason_code, verdict.reason = code, explain.reason(code, result)
+        verdict.firing, verdict.incident_id = head.alert.phase == "firing", head.alert.incident_id
+        if verdict.firing and not was_firing:
+            verdict.evidence = explain.evidence(baseline, sample, expectation, result)
+        head.last = sample
+        return verdict
+
+    def correct(self, correction: Correction) -> str:
+        """Apply an accept, a drop or a maintenance, and say what it did."""
+        head, baseline = self.head, self.baseline
+        since, until = correction.since, correction.until
+        if correction.kind == "maintenance":
+            if until is None:
+                head.maintenance = []
+                return "ended all maintenance"
+            head.maintenance = [*head.maintenance, (since, until)][-MAX_MAINTENANCES:]
+            return f"no window is judged {'' if since is None else f'from {timestamp(since)} '}until {timestamp(until)}"
+        if correction.kind == "drop":
+            assert since is not None
+            assert until is not None
+            cells = [c for c, r in baseline.references.by_cell.items() if r.first <= until and r.last >= since]
+            baseline.forget(cells)
+            if head.last is not None and since <= head.last.time <= until:
+                head.habits.drift, head.habits.gaining = 0.0, 0
+            if head.last is not None and (head.last.cell in cells or head.habits.warmed >= 0):
+                self._stand_down()  # its evidence is gone
+            return f"dropped {len(cells)} of {len(cells) + len(baseline.references.by_cell)} references"
+        if head.last is None:
+            return "nothing to accept yet"
+        level = head.last.level + (median(head.loss.recent) - head.loss.last if head.loss else 0.0)
+        if head.alert.streak and head.alert.phase == "firing":  # it is already recovering
+            level = head.last.level
+        baseline.restart_from(replace(head.last, level=level))
+        self._stand_down()
+        return f"accepted {math.exp(level):.4g} per second as normal"
+
+    def _track(self, window: Window, sample: Sample, expectation: Expectation, result: Score) -> str:
+        """Move the alert on, learn from the window if it is above suspicion, and give the reason's code."""
+        head, baseline = self.head, self.baseline
+        policy, phase, before = baseline.policy, head.alert.phase, head.last or sample
+        bad, code = result.anomalous, "small_loss" if result.p_value <= policy.alpha else "within_bound"
+        if phase == "inactive" and before.cell[0] != sample.cell[0] != expectation.reference.settings:
+            baseline.note_surprise(result.ratio, expectation)
+        if head.loss is not None:
+            continues = head.loss.follow(baseline, before, sample, expectation, result)
+            # A loss that is not yet confirmed is carried only across a slight move, where it is plain to see.
+            carried = expectation.forecast is not None and before.cell[0] == sample.cell[0]
+            if continues and (phase == "firing" or (carried and head.loss.last < 1.5 * baseline.allowance)):
+                bad, code = True, "loss_continues"
+                if 0 < policy.settle_after <= head.loss.doubt and not window.transitional:
+                    self._stand_down()
+                    baseline.learn(sample, expectation, math.inf)
+                    return "settled"
+        if bad or phase != "inactive":
+            name = f"{window.service}@{timestamp(window.start)}"
+            head.alert = advance(head.alert, bad, policy, name, TRANSITIONAL_WEIGHT if window.transitional else 1.0)
+        if head.alert.phase != "inactive":
+            head.loss = head.loss or Loss.of(result)
+            if head.alert.phase == "firing":
+                head.held = []
+            elif expectation.forecast is None and not window.transitional:
+                head.held.append((result.ratio / expectation.sigma, expectation.counting))
+            return "loss" if result.anomalous else code
+        if phase != "inactive":
+            # Leaving out every low window would erode the repeat profile's tail; only incidents are left out.
+            for error, counting in head.held:
+                baseline.hear(error, counting)
+            head.held, head.loss = [], None
+            if phase == "firing" and head.habits.drift < 0:
+                head.habits.drift = self._drift_after_incident(sample, expectation)
+        if not window.transitional:
+            baseline.learn(sample, expectation, sample.level - result.ratio - result.margin)
+        return code
+
+    def _drift_after_incident(self, sample: Sample, expectation: Expectation) -> float:
+        """A leak that was drifting down before it fired has ended with the incident."""
+        drift = self.head.habits.drift
+        if expectation.forecast is None:
+            return min(max(drift, sample.level - expectation.anchor), 0.0)
+        return drift * DRIFT_KEPT if drift > self.baseline.allowance else 0.0
+
+    def _stand_down(self) -> None:
+        self.head.alert, self.head.loss, self.head.held = Alert(), None, []
+
+    def _in_maintenance(self, window: Window) -> bool:
+        spans = self.head.maintenance = [span for span in self.head.maintenance if window.start < span[1]]
+        return any(since is None or since < window.start + 1000 * window.seconds for since, _ in spans)
+
+    def _warm_up(self, window: Window, sample: Sample) -> Verdict:
+        habits, needed = self.head.habits, self.baseline.policy.warm_up
+        if window.transitional or not window.throughput:
+            note = f"; this one is {'transitional' if window.transitional else 'empty'} and does not count"
+        else:
+            self.baseline.warm_up(sample)
+            self.head.last = sample
+            note = "; waiting for three in one condition" if habits.warmed >= needed else ""
+        done = needed if habits.warmed < 0 else min(habits.warmed, needed)
+        return self._unknown(window, "warming_up", f"Warming up: {done} of {needed} windows{note}.")
+
+    def _carry_over(self, present: Condition) -> None:
+        baseline, head, layout = self.baseline, self.head, self._layout
+        model, old = baseline.model, baseline.references
+        kept = layout.carry(list(old.by_cell.values()), model, present)
+        baseline.references = References(old.limit, kept)
+        baseline.references.changed = old.changed | {r.slot: None for r in old.by_cell.values()}
+        baseline.references.changed.update({r.slot: r for r in kept})
+        baseline.forget([])
+        head.habits.scale, head.habits.surprises = model.scale(baseline.references.trusted()), []
+        if head.last is not None:
+            place = layout.translate(head.last.cell[0], head.last.coordinates, model, present)
+            head.last = place and replace(head.last, cell=model.space.cell(*place), coordinates=place[1])
+        if head.habits.warmed >= 0:
+            self._stand_down()
+        self._layout, self._layout_saved, self._summary = Layout.of(model), False, None
+
+    def _unknown(self, window: Window, code: str, reason: str) -> Verdict:
+        """Nothing was judged, so the alert stays as it is."""
+        return Verdict(
+            service=window.service,
+            start=timestamp(window.start),
+            status="unknown",
+            reason=reason,
+            reason_code=code,
+            throughput=window.throughput,
+            firing=self.head.alert.phase == "firing",
+            incident_id=self.head.alert.incident_id,
+            bundle_id=self.baseline.model.id,
+        )
+
+    def _verdict(self, window: Window, sample: Sample, expectation: Expectation, result: Score) -> Verdict:
+        """All but the reason and the alert. It is written before the window can change its own reference."""
+        model, reference = self.baseline.model, expectation.reference
+        changed, known = explain.changed(model.space, reference, sample), self._summary
+        if not (known and known[0] is reference and known[1].count == reference.count and known[1].changed == changed):
+            known = self._summary = reference, explain.summary(model.space, reference, changed)
+        basis = expectation.forecast.basis if expectation.forecast else ("fractional_step",) if changed else ()
+        return Verdict(
+            service=window.service,
+            start=timestamp(window.start),
+            status="anomalous" if result.anomalous else "normal",
+            reason="",
+            reason_code="",
+            p_value=explain.rounded(result.p_value),
+            basis=(*basis, "fitted_tail") if result.extrapolated else basis,
+            throughput=window.throughput,
+            expected=explain.rounded(result.expected),
+            lower=explain.rounded(result.lower),
+            reference=known[1],
+            firing=False,
+            incident_id=None,
+            bundle_id=model.id,
+        )

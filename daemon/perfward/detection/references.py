@@ -1,0 +1,76 @@
+"""A service's stored references: the healthy level of each condition it has run in."""
+
+from __future__ import annotations
+
+from statistics import median
+
+import msgspec
+
+from perfward.profiles.space import Amounts, Cell, Settings
+
+MATURE = 12  # windows after which a reference's level is fixed, and anchors slow losses
+TRUSTED = 3  # windows after which a median outvotes one freak value
+
+
+class Reference(msgspec.Struct, array_like=True, gc=False):
+    """`level` is the median log throughput at `coordinates`, the mean of its windows', with drift taken out."""
+
+    slot: int  # where it is stored; slots are reused
+    number: int  # in order of creation, which breaks ties the same way after a restore
+    settings: Settings
+    bins: tuple[int, ...]
+    coordinates: Amounts
+    slopes: Amounts  # of the log throughput, per step of each continuous parameter
+    level: float
+    trusted: bool
+    first: int
+    last: int
+    count: int = 0
+    samples: tuple[float, ...] = ()  # until it is mature
+    used: int = 0  # when it was last confirmed, by the service's count of windows
+    confirmed: int = 0  # how many windows agreed with it
+
+    def at(self, coordinates: Amounts) -> float:
+        level = self.level
+        for slope, x, centre in zip(self.slopes, coordinates, self.coordinates, strict=True):
+            level += slope * (x - centre)
+        return level
+
+    def add(self, coordinates: Amounts, level: float, time: int) -> None:
+        self.count += 1
+        self.last = time
+        sample = level - self.at(coordinates) + self.level
+        centre = tuple([c + (x - c) / self.count for c, x in zip(self.coordinates, coordinates, strict=True)])
+        shift = self.at(centre) - self.level
+        samples = tuple([s + shift for s in (*self.samples, sample)])
+        self.coordinates, self.level = centre, median(samples)
+        self.samples = samples if self.count < MATURE else ()
+        self.trusted = self.trusted or self.count >= TRUSTED
+
+
+class References:
+    """At most `limit` references, one per cell. The one unused for longest makes room."""
+
+    __slots__ = ("by_cell", "changed", "limit")
+
+    def __init__(self, limit: int, stored: list[Reference]) -> None:
+        self.limit = limit
+        self.by_cell: dict[Cell, Reference] = {(r.settings, r.bins): r for r in sorted(stored, key=lambda r: r.number)}
+        self.changed: dict[int, Reference | None] = {}  # by slot, since the state was last saved
+
+    def trusted(self) -> dict[Cell, Reference]:
+        return {cell: reference for cell, reference in self.by_cell.items() if reference.trusted}
+
+    def create(self, cell: Cell, coordinates: Amounts, slopes: Amounts, time: int, trusted: bool) -> Reference:
+        self.remove(cell)
+        while len(self.by_cell) >= self.limit:
+            self.remove(min(self.by_cell.items(), key=lambda item: item[1].used)[0])
+        slot = min(set(range(len(self.by_cell) + 1)).difference([r.slot for r in self.by_cell.values()]))
+        number = next(reversed(self.by_cell.values())).number + 1 if self.by_cell else 0
+        reference = Reference(slot, number, *cell, coordinates, slopes, 0.0, trusted, time, time)
+        self.by_cell[cell] = self.changed[slot] = reference
+        return reference
+
+    def remove(self, cell: Cell) -> None:
+        if (reference := self.by_cell.pop(cell, None)) is not None:
+            self.changed[reference.slot] = None

@@ -1,0 +1,50 @@
+"""What the detector gives out. These structures are the public JSON format."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import msgspec
+
+from perfward.profiles.space import Setting
+
+Status = Literal["normal", "anomalous", "unknown"]
+
+
+class ReferenceSummary(msgspec.Struct, gc=False):
+    config: dict[str, Setting]
+    workload: dict[str, Setting]
+    throughput: float
+    count: int
+    first: str
+    last: str
+    changed: list[str]
+
+
+class Evidence(msgspec.Struct):
+    """A profile as counts of deviations in equal bins from -`reach` to `reach`, and what was seen."""
+
+    profile: str
+    origin: str
+    samples: int
+    reach: float
+    counts: list[int]
+    observed: float
+
+
+class Verdict(msgspec.Struct, gc=False, kw_only=True):
+    service: str
+    start: str
+    status: Status
+    reason: str
+    reason_code: str
+    p_value: float | None = None
+    basis: tuple[str, ...] = ()
+    throughput: float
+    expected: float | None = None
+    lower: float | None = None
+    reference: ReferenceSummary | None = None
+    firing: bool
+    incident_id: str | None
+    bundle_id: str
+    evidence: list[Evidence] | msgspec.UnsetType = msgspec.UNSET  # on the window that opens an incident

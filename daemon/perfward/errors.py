@@ -1,0 +1,26 @@
+"""The failures that a user can act on. The command line turns them into exit codes."""
+
+from __future__ import annotations
+
+
+class InputError(Exception):
+    """A file, message or option cannot be used. The text names the cause and the remedy."""
+
+    def __init__(self, message: str, code: str = "invalid") -> None:
+        super().__init__(message)
+        self.code = code
+
+    def at(self, source: object, line: int | None = None) -> InputError:
+        """The same error, prefixed with where it was found."""
+        where = f"{source}, line {line}" if line else str(source)
+        return InputError(f"{where}: {self}", self.code)
+
+
+class OperationError(Exception):
+    """The input was fine, but a server, the disk or stored state stands in the way."""
+
+
+def quoted(value: object, limit: int = 60) -> str:
+    """A user's value, made short and printable for a message."""
+    text = repr(value)
+    return text if len(text) <= limit else text[: limit - 3] + "..."

@@ -1,0 +1,79 @@
+"""Text files in the encodings that editors and spreadsheets use, and writes that are all or nothing."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from perfward.errors import InputError, OperationError
+
+_UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+
+def open_input(path: Path) -> io.BufferedReader:
+    try:
+        return path.open("rb")
+    except OSError as error:
+        raise InputError(f"cannot be read ({error.strerror}); check the path").at(path) from None
+
+
+def read_text(path: Path, limit: int) -> str:
+    with open_input(path) as file:
+        data = file.read(limit + 1)
+    if len(data) > limit:
+        raise InputError(f"is larger than {limit // 2**20} MiB, the limit for this kind of file").at(path)
+    if data.startswith(_UTF16):
+        return data.decode("utf-16", errors="replace")
+    if b"\0" in data:
+        raise InputError("is not a text file; export it as UTF-8 text").at(path)
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.decode("cp1252", errors="replace")
+
+
+def read_lines(file: io.BufferedReader, limit: int) -> Iterator[tuple[int, bytes]]:
+    """The numbered lines that are not blank, as UTF-8. One longer than `limit` is cut just past it."""
+    if file.peek(2)[:2] in _UTF16:
+        text = io.TextIOWrapper(file, encoding="utf-16", errors="replace")
+        yield from ((number, line.encode()) for number, line in enumerate(text, 1) if line.strip())
+        return
+    number = 0
+    while line := file.readline(limit + 3):
+        number += 1
+        if len(line) > limit and not line.endswith(b"\n"):
+            while (rest := file.readline(limit)) and not rest.endswith(b"\n"):
+                pass
+        if stripped := line.removeprefix(codecs.BOM_UTF8).strip():
+            yield number, stripped
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    """`path` keeps its old content unless the block ends well."""
+    try:
+        if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
+            with path.open("wb") as stream:
+                yield stream
+            return
+        target = path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        temporary = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
+        try:
+            with temporary.open("xb", buffering=2**18) as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            temporary.replace(target)
+        finally:
+            temporary.unlink(missing_ok=True)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise OperationError(f"{path}: cannot be written ({error.strerror})") from None

@@ -1,0 +1,57 @@
+"""Timestamps and durations, read into milliseconds."""
+
+from __future__ import annotations
+
+import re
+from datetime import datetime
+
+from perfward.errors import InputError, quoted
+from perfward.profiles.spelling import plain_number
+
+_EARLIEST, _LATEST = 0, 253_402_300_000_000  # 1970 to 9999
+_MILLISECONDS_FROM = 1e11  # as seconds this would be the year 5138, as milliseconds it is 1973
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_DURATION = re.compile(r"(\d+(?:\.\d+)?)([smhdw])")
+_EXAMPLE = "write it like 2026-01-05T00:05:00Z, or as epoch seconds or milliseconds"
+
+
+def read_time(value: object, name: str) -> int:
+    if isinstance(value, str):
+        if (len(value) == 20 and value[19] == "Z") or (number := plain_number(value.strip())) is None:
+            time = _from_text(value, name)
+        else:
+            time = _from_epoch(number)
+    elif isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e30:
+        time = _from_epoch(value)
+    else:
+        raise InputError(f"{name} {quoted(value)} is not a time; {_EXAMPLE}", "invalid_time")
+    if not _EARLIEST <= time <= _LATEST:
+        raise InputError(f"{name} {quoted(value)} is not between 1970 and 9999; {_EXAMPLE}", "invalid_time")
+    return time
+
+
+def read_duration(text: str, name: str) -> int:
+    """
+    >>> read_duration("1h30m", "--for")
+    5400000
+    """
+    if not text or len(text) > 20 or _DURATION.sub("", text):
+        raise InputError(f"{name} {quoted(text)} is not a duration; write it like 90s, 30m, 2h or 7d")
+    return round(1000 * sum(float(amount) * _UNITS[unit] for amount, unit in _DURATION.findall(text)))
+
+
+def _from_epoch(number: float) -> int:
+    return round(number if abs(number) >= _MILLISECONDS_FROM else number * 1000)
+
+
+def _from_text(text: str, name: str) -> int:
+    try:
+        try:
+            moment = datetime.fromisoformat(text)
+        except ValueError:
+            moment = datetime.fromisoformat(re.sub(r" ?(UTC|GMT)$", "Z", text.strip().upper()))
+    except ValueError:
+        raise InputError(f"{name} {quoted(text)} is not a time; {_EXAMPLE}", "invalid_time") from None
+    if moment.tzinfo is None:
+        raise InputError(f"{name} {quoted(text)} has no time zone; add Z or an offset such as +01:00", "invalid_time")
+    return round(moment.timestamp() * 1000)

@@ -1,0 +1,164 @@
+"""Local profiles: what the runs near a condition, and a service's references, say about it.
+
+A step's profile pools pairs from all over the space, so it is wide wherever parameters interact. Here
+measured conditions are combined by kriging, with correlation exp(-squared distance) in the `Embedding`.
+A service's references then correct that estimate. Its overall level is left free, so the test bed
+contributes ratios only. The width is not the model's own: it is scaled by how far off the same
+estimate was for the neighbouring runs, each with its own measurements held out.
+"""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg.blas import strmv
+from scipy.linalg.lapack import dposv, dpotrf, dtrtri
+
+from perfward.profiles.bundle import Point, SurfaceFit
+from perfward.profiles.distribution import Floats
+from perfward.profiles.embedding import Embedding, correlation, squared_distances
+from perfward.profiles.space import Amounts, Cell, Space, moved
+
+# Variances, in units of the surface's own.
+FREE_LEVEL = 10.0  # of a service's overall level
+OWN_SHAPE = 0.0005  # of its differences from the test bed, by condition
+OWN_CURVE = 0.02  # of its differences from the test bed by demand, which vary over about a doubling
+
+NEIGHBOURS = 12  # roughness is averaged over about this many runs
+TYPICAL_SHARE = 0.25  # and drawn this far towards the whole surface's
+_SCALES = np.arange(-60, 61)  # in cells of demand
+_SCALE_COSTS = 0.008 * np.abs(_SCALES) ** 0.5  # another size must fit clearly better than the test bed's own
+
+
+class Site(NamedTuple):
+    """What the test bed says about the centre of a cell."""
+
+    level: float
+    slopes: Amounts
+    roughness: float
+    place: Floats
+    explained: NDArray[np.float32]  # the dot product of two is the covariance that the runs account for
+
+
+class Estimate(NamedTuple):
+    level: float
+    slopes: Amounts
+    width: float  # the unit of the held-out errors
+    reference: int  # the reference that weighs most
+
+
+class Surface:
+    def __init__(self, space: Space, points: tuple[Point, ...], fit: SurfaceFit) -> None:
+        self._space, self._nugget = space, fit.nugget
+        self._embedding = Embedding(space, np.array(fit.weights))
+        self._trend = np.array(fit.trend).T
+        coordinates = np.array([p.coordinates for p in points])
+        self._coordinates = coordinates.T.copy()
+        self._places = self._embedding.place([p.settings for p in points], coordinates)
+        self._norms = np.einsum("ij,ij->i", self._places, self._places)
+        self._roughness = np.array(fit.roughness)
+        self._typical = float(self._roughness.mean())
+        residuals = np.array([p.level for p in points]) - trend(space, self._trend, coordinates)
+        self._mean = float(residuals.mean())
+        root = inverse_root(self._places, fit.nugget)
+        self._pull = root.T @ (root @ (residuals - self._mean))
+        self._root = np.asfortranarray(root, dtype=np.float32)
+        half = np.diag(space.widths) / 2
+        self._around = np.concatenate([np.zeros((1, len(half))), half, -half])
+        if (axis := space.demand_axis) is not None:
+            width, demand = space.widths[axis], coordinates[:, axis]
+            inner = np.linspace(demand.min(), demand.max(), 48)
+            grid = np.r_[fit.trend[0][0], inner[0] - 4 * width, inner, inner[-1] + 4 * width]
+            self._grid = grid / width
+            self._along = correlation(self._embedding.axis_weights[axis] * (demand[:, None] - grid) ** 2)
+            self._base = np.interp(grid, *self._trend) + self._mean
+        self.place = lru_cache(maxsize=16384)(self._place)
+        self._site = lru_cache(maxsize=4096)(self._find_site)
+        self._curve = lru_cache(maxsize=4096)(self._demand_curve)
+
+    def estimate(self, target: Cell, cells: list[Cell], levels: Floats, scale: int) -> Estimate:
+        """The level at a cell's centre, for a service of this `scale` with these levels at these cells' centres."""
+        n, axis, cells = len(cells), self._space.demand_axis, [*cells, target]
+        sites = [self._site(moved(cell, axis, -scale) if scale and axis is not None else cell) for cell in cells]
+        places, explained = np.array([s.place for s in sites]), np.array([s.explained for s in sites])
+        covariance = (1 + OWN_SHAPE) * correlation(squared_distances(places, places)) - explained @ explained.T
+        covariance += FREE_LEVEL
+        if axis is not None:
+            doublings = np.array([cell[1][axis] / 4 for cell in cells])
+            covariance += OWN_CURVE * correlation((doublings[:, None] - doublings) ** 2)
+        covariance.flat[:: n + 2] += self._nugget + 1e-4
+        _, weights, failed = dposv(covariance[:n, :n], covariance[:n, n])
+        if failed:
+            weights = np.linalg.lstsq(covariance[:n, :n], covariance[:n, n])[0]
+        offsets = levels - [site.level for site in sites[:n]]
+        base = float(offsets.sum()) / n
+        variance = max(float(covariance[n, n] - covariance[n, :n] @ weights), self._nugget)
+        level = sites[n].level + base + float(weights @ (offsets - base))
+        return Estimate(level, sites[n].slopes, variance**0.5 * sites[n].roughness, int(weights.round(4).argmax()))
+
+    def scale(self, cells: list[Cell], levels: Floats, axis: int) -> int:
+        """By how many cells of demand a service is larger than the test bed: where their curves fit best."""
+        curves = [
+            np.interp(cell[1][axis] - _SCALES, self._grid, self._curve(moved(cell, axis, -cell[1][axis]), axis))
+            for cell in cells
+        ]
+        errors = levels[:, None] - curves
+        errors -= np.sort(errors, axis=0)[len(cells) // 2]
+        return int(_SCALES[(np.abs(errors).sum(axis=0) / len(cells) + _SCALE_COSTS).round(6).argmin()])
+
+    def _demand_curve(self, cell: Cell, axis: int) -> Floats:
+        """The level of one configuration at each demand of `_grid`. The cell's own demand is 0."""
+        others = self._distances(self.place(cell)) - self._embedding.axis_weights[axis] * self._coordinates[axis] ** 2
+        result: Floats = (correlation(others) * self._pull) @ self._along + self._base
+        return result
+
+    def _place(self, cell: Cell) -> Floats:
+        place: Floats = self._embedding.place([cell[0]], np.array([self._space.centre(cell)]))[0]
+        return place
+
+    def _distances(self, place: Floats) -> Floats:
+        result: Floats = np.maximum(self._norms - self._places @ (2 * place) + place @ place, 0.0)
+        return result
+
+    def _find_site(self, cell: Cell) -> Site:
+        place, centre = self.place(cell), np.array(self._space.centre(cell))
+        distances = self._distances(place)
+        similarity = correlation(distances)
+        shares, axes = similarity * self._pull, len(centre)
+        around = trend(self._space, self._trend, centre + self._around)
+        slopes = 2 * self._embedding.axis_weights * ((self._coordinates - centre[:, None]) @ shares)
+        slopes += (around[1 : 1 + axes] - around[1 + axes :]) / self._space.widths
+        return Site(
+            float(around[0] + self._mean + shares.sum()),
+            tuple(slopes.tolist()),
+            local_roughness(distances, self._roughness, self._typical),
+            place,
+            strmv(self._root, similarity.astype(np.float32), lower=1),
+        )
+
+
+def trend(space: Space, curve: Floats, coordinates: Floats) -> Floats:
+    """The log throughput of a typical configuration at each row's demand."""
+    if space.demand_axis is None:
+        return np.zeros(len(coordinates))
+    result: Floats = np.interp(coordinates[:, space.demand_axis], curve[0], curve[1])
+    return result
+
+
+def inverse_root(places: Floats, nugget: float) -> Floats:
+    """The inverse of the Cholesky factor of the runs' covariance."""
+    covariance = correlation(squared_distances(places, places)) + nugget * np.eye(len(places))
+    root: Floats = dtrtri(dpotrf(covariance, lower=1)[0], lower=1)[0]
+    root[np.abs(root) < 1e-15] = 0  # products of smaller ones would be denormal, and slow
+    return root
+
+
+def local_roughness(distances: Floats, roughness: Floats, typical: float) -> float:
+    """The held-out error of the runs at these distances, with more weight on the nearer ones."""
+    rank = min(NEIGHBOURS, len(distances) - 1)
+    nearness = 1 / (distances + (np.partition(distances, rank)[rank] + 1e-9))
+    weights = nearness * nearness * nearness
+    return (1 - TYPICAL_SHARE) * float(weights @ roughness / weights.sum()) + TYPICAL_SHARE * typical

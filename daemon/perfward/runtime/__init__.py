@@ -1,0 +1,1 @@
+"""The daemon as a process: its configuration, its logs, its signals and its parts."""

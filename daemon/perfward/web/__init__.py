@@ -1,0 +1,1 @@
+"""What people and Prometheus see: metrics, pages, the report, and the HTTP server."""

@@ -1,0 +1,118 @@
+"""The fleet page, a service's page, and the report of a replay. All are self-contained, with no script."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from perfward.detection.verdict import Verdict
+from perfward.detection.window import DAY
+from perfward.fleet.fleet import Service
+from perfward.fleet.history import Incident
+from perfward.fleet.outcomes import AuditEntry
+from perfward.fleet.watch import Watch
+from perfward.web import charts
+
+MAX_ROWS = 200
+MAX_DETAILED = 20  # services drawn in one report
+MAX_INCIDENTS = 100  # drawn for one service
+STATES = ("firing", "anomalous", "silent", "unknown", "normal")
+
+
+class Row(NamedTuple):
+    service: Service
+    verdict: Verdict
+    state: str
+    change: float | None  # observed against expected
+    pages_per_week: float | None
+
+
+def duration(milliseconds: float) -> str:
+    seconds = max(milliseconds, 0) / 1000
+    for limit, size, unit in ((120, 1, "s"), (7200, 60, "min"), (172_800, 3600, "h")):
+        if seconds < limit:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds / 86_400:.0f} days"
+
+
+_templates = Environment(
+    loader=PackageLoader("perfward.web"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters |= {
+    "number": charts.number,
+    "clock": charts.clock,
+    "duration": duration,
+    "histogram": charts.histogram,
+    "signed": lambda share: "\u2013" if share is None else f"{share:+.1%}",
+    "p": lambda p: "\u2013" if p is None else f"{p:.2g}",
+    "thousands": "{:,}".format,
+}
+
+
+def fleet_page(watch: Watch, now: int, search: str = "") -> str:
+    rows = _rows(watch.services(), now)
+    states = Counter(row.state for row in rows)
+    rows = [row for row in rows if search.casefold() in row.service.name.casefold()]
+    return _templates.get_template("fleet.html").render(
+        watch=watch, note=watch.note, rows=rows[:MAX_ROWS], matches=len(rows), states=states, search=search, now=now
+    )
+
+
+def service_page(watch: Watch, name: str, now: int) -> tuple[str, bool]:
+    """The page, and whether the service is known."""
+    service = watch.find(name)
+    views = [_view(row, watch.audit(name)) for row in _rows([service] if service else [], now)]
+    page = _templates.get_template("service.html")
+    return page.render(note=watch.note, name=name, views=views, audit=watch.audit(name)), bool(views)
+
+
+def report_page(watch: Watch, source: str) -> str:
+    rows = sorted(
+        _rows(watch.services(), None), key=lambda row: (-row.service.history.latest.incidents, row.service.name)
+    )
+    views = [_view(row, watch.audit(row.service.name)) for row in rows[:MAX_DETAILED]]
+    return _templates.get_template("report.html").render(watch=watch, note="", source=source, rows=rows, views=views)
+
+
+def _rows(services: Sequence[Service], now: int | None) -> list[Row]:
+    """Worst first."""
+    rows = []
+    for service in services:
+        latest = service.history.latest
+        if (verdict := latest.verdict) is None:
+            continue
+        silent = now is not None and now - latest.seen > 3000 * latest.seconds + 60_000
+        state = "firing" if service.firing else "silent" if silent else verdict.status
+        weeks = latest.windows * latest.seconds * 1000 / (7 * DAY)
+        change = verdict.throughput / verdict.expected - 1 if verdict.expected else None
+        rows.append(Row(service, verdict, state, change, latest.incidents / weeks if weeks >= 1 / 7 else None))
+    return sorted(rows, key=lambda row: (STATES.index(row.state), row.change or 0, row.service.name))
+
+
+def _view(row: Row, audit: list[AuditEntry]) -> dict[str, Any]:
+    history = row.service.history
+    points, changes, spacing = history.points(), history.config_changes(), 1000 * history.latest.seconds
+
+    def around(incident: Incident) -> charts.Timeline | None:
+        end = incident.end or history.latest.start
+        margin = max(18 * spacing, (end - incident.start) / 2)
+        near = points[slice(*np.searchsorted(points["start"], [incident.start - margin, end + margin + 1]))]
+        return charts.timeline(near, changes, 110) if len(near) > 1 and near["start"][0] <= incident.start else None
+
+    return {
+        "row": row,
+        "latest": history.latest,
+        "model": row.service.entry.model,
+        "chart": charts.timeline(points, changes, 220) if len(points) else None,
+        "incidents": [(incident, around(incident)) for incident in history.incidents()[::-1][:MAX_INCIDENTS]],
+        "changes": changes[::-1],
+        "audit": audit[::-1],
+    }

@@ -1,0 +1,168 @@
+"""The daemon's HTTP routes. Whatever takes long runs in a thread, so that Kafka's heartbeats do not wait."""
+
+from __future__ import annotations
+
+import asyncio
+import hmac
+import io
+import ipaddress
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Literal, Protocol
+
+import msgspec
+from aiohttp import web
+
+from perfward.detection.verdict import Verdict
+from perfward.errors import OperationError
+from perfward.fleet.outcomes import AuditEntry, Outcome, Refusal
+from perfward.fleet.watch import Watch
+from perfward.formats import records
+from perfward.formats.files import read_lines
+from perfward.web import pages
+from perfward.web.metrics import exposition
+
+MAX_BODY = 2**25
+MAX_LINES = 100_000
+MAX_ERRORS = 100
+MAX_PAGE = 10_000
+
+
+class Inbox(Protocol):
+    """A daemon that takes its messages over HTTP."""
+
+    async def ingest(self, messages: Sequence[bytes]) -> list[Outcome]: ...
+
+    def read(
+        self, journal: Literal["verdicts", "rejected"], after: int, service: str | None, limit: int
+    ) -> list[tuple[int, bytes]]: ...
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+class Routes:
+    def __init__(self, watch: Watch, inbox: Inbox | None, loopback: bool, token: Callable[[], str | None]) -> None:
+        self._watch, self._inbox, self._loopback, self._token = watch, inbox, loopback, token
+        self._metrics = exposition(watch)
+
+    def application(self) -> web.Application:
+        application = web.Application(client_max_size=MAX_BODY)
+        application.add_routes(
+            [
+                web.get("/", self.fleet),
+                web.get("/service", self.service),
+                web.get("/metrics", self.metrics),
+                web.get("/-/healthy", self.healthy),
+                web.get("/-/ready", self.ready),
+                web.post("/api/v1/windows", self.windows),
+                web.get("/api/v1/{journal:verdicts|rejected}", self.journal),
+                web.get("/api/v1/corrections", self.corrections),
+            ]
+        )
+        return application
+
+    async def fleet(self, request: web.Request) -> web.Response:
+        page = await asyncio.to_thread(pages.fleet_page, self._watch, _now(), request.query.get("q", ""))
+        return web.Response(text=page, content_type="text/html")
+
+    async def service(self, request: web.Request) -> web.Response:
+        page, known = await asyncio.to_thread(pages.service_page, self._watch, request.query.get("name", ""), _now())
+        return web.Response(text=page, content_type="text/html", status=200 if known else 404)
+
+    async def metrics(self, _: web.Request) -> web.Response:
+        body = await asyncio.to_thread(self._metrics)
+        return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
+
+    async def healthy(self, _: web.Request) -> web.Response:
+        return web.Response(text="healthy\n")
+
+    async def ready(self, _: web.Request) -> web.Response:
+        waiting = self._watch.waiting_for
+        return web.Response(text=f"not ready: {waiting}\n", status=503) if waiting else web.Response(text="ready\n")
+
+    async def corrections(self, request: web.Request) -> web.Response:
+        return _json_lines([msgspec.json.encode(entry) for entry in self._watch.audit(request.query.get("service"))])
+
+    async def journal(self, request: web.Request) -> web.Response:
+        if self._inbox is None:
+            return _error(404, "this daemon runs on Kafka; read its output topics")
+        after, limit = request.query.get("after", "0"), request.query.get("limit", str(MAX_PAGE))
+        if not all(text.isascii() and text.isdigit() and len(text) < 18 for text in (after, limit)):
+            return _error(400, "after and limit must be whole numbers")
+        journal: Literal["verdicts", "rejected"] = (
+            "verdicts" if request.match_info["journal"] == "verdicts" else "rejected"
+        )
+        service = request.query.get("service")
+        rows = await asyncio.to_thread(self._inbox.read, journal, int(after), service, min(int(limit), MAX_PAGE))
+        response = _json_lines([line for _, line in rows])
+        response.headers["Perfward-After"] = str(rows[-1][0]) if rows else after
+        return response
+
+    async def windows(self, request: web.Request) -> web.Response:
+        if (refusal := self._guard(request)) is not None:
+            return refusal
+        if self._inbox is None:
+            return _error(404, "this daemon runs on Kafka; send to its input topic, or use --kafka")
+        try:
+            body = await request.read() if (request.content_length or 0) <= MAX_BODY else None
+        except web.HTTPRequestEntityTooLarge:
+            body = None
+        if body is None or body.count(b"\n") > MAX_LINES:
+            return _error(413, f"a request holds at most {MAX_BODY // 2**20} MiB and {MAX_LINES} lines; split it")
+        lines = list(read_lines(io.BufferedReader(io.BytesIO(body)), records.MAX_BYTES))
+        if not lines:
+            return _error(400, "the body is empty; send one JSON object per line")
+        try:
+            outcomes = await self._inbox.ingest([message for _, message in lines])
+        except OperationError as error:
+            return _error(503, str(error))
+        counts = Counter(o.status if isinstance(o, Refusal) else "accepted" for o in outcomes)
+        errors = [
+            {"line": line, **msgspec.structs.asdict(outcome)}
+            for (line, _), outcome in zip(lines, outcomes, strict=True)
+            if isinstance(outcome, Refusal) and outcome.status != "duplicate"
+        ]
+        answer = {
+            **{status: counts[status] for status in ("accepted", "duplicate", "late", "rejected")},
+            "firing": [
+                name for name, v in {o.service: o for o in outcomes if isinstance(o, Verdict)}.items() if v.firing
+            ],
+            "corrections": [outcome for outcome in outcomes if isinstance(outcome, AuditEntry)],
+            "errors": errors[:MAX_ERRORS],
+        }
+        return _json(422 if counts["rejected"] == len(lines) else 200, answer)
+
+    def _guard(self, request: web.Request) -> web.Response | None:
+        # Browsers mark every POST, and no page of ours makes one. That also covers a rebound host name.
+        if "Origin" in request.headers or request.headers.get("Sec-Fetch-Site", "none") != "none":
+            return _error(403, "a web page cannot write to the daemon")
+        if (token := self._token()) is None:
+            return None if self._loopback else _error(403, "off loopback, writing needs a token; set web.token_file")
+        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and hmac.compare_digest(given.encode(errors="replace"), token.encode()):
+            return None
+        response = _error(401, "writing needs the daemon's token, as `Authorization: Bearer TOKEN` or --token-file")
+        response.headers["WWW-Authenticate"] = "Bearer"
+        return response
+
+
+def _now() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def _json(status: int, content: object) -> web.Response:
+    return web.Response(body=msgspec.json.encode(content) + b"\n", status=status, content_type="application/json")
+
+
+def _error(status: int, message: str) -> web.Response:
+    return _json(status, {"error": message})
+
+
+def _json_lines(lines: list[bytes]) -> web.Response:
+    return web.Response(body=b"".join(line + b"\n" for line in lines), content_type="application/x-ndjson")

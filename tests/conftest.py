@@ -1,0 +1,50 @@
+import os
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as the command does, before numpy is loaded
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from perfward.detection.model import Model
+from perfward.formats.bundle_file import write_bundle
+from tests.support.kafka import Broker
+from tests.support.processes import Daemon
+from tests.support.simulated import shop_bundle
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shop():
+    return Model(shop_bundle())
+
+
+@pytest.fixture(scope="session")
+def bundle(shop, tmp_path_factory):
+    path = tmp_path_factory.mktemp("bundle") / "shop.bundle"
+    write_bundle(path, shop.bundle, 1_767_000_000)
+    return path
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    with Broker(tmp_path_factory.mktemp("kafka")) as running:
+        yield running
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts daemons. They are killed after the test, and their logs are shown if it fails."""
+    started = []
+
+    def start_one(*arguments, **options):
+        started.append(Daemon(tmp_path, *arguments, **options))
+        return started[-1]
+
+    yield start_one
+    for daemon in started:
+        daemon.kill()
+        print(f"--- {daemon.url}\n{daemon.output()[-6000:]}")

@@ -1,0 +1,175 @@
+"""What the Kafka daemon makes of its input, and when it refuses to start."""
+
+import json
+import signal
+
+import pytest
+from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka.admin import NewPartitions
+
+from perfward.connectors.kafka.clients import owner
+from tests.support.kafka import Deployment, Reader, by_service
+from tests.support.processes import eventually, perfward
+from tests.support.simulated import as_line, fleet_lines, replayed, shop_windows
+
+
+@pytest.fixture
+def site(broker, bundle, tmp_path):
+    return Deployment(broker, tmp_path, bundle)
+
+
+def test_flags_alone_give_the_verdicts_of_replay_on_the_default_topics(broker, bundle, start, site, tmp_path):
+    lines = fleet_lines(8, 150)
+    daemon = start("--profiles", bundle, "--kafka", broker.address).ready()
+    site.topics = {kind: f"perfward.{kind}" for kind in site.topics}
+    site.send(lines)
+    site.assert_verdicts(replayed(bundle, lines, tmp_path))
+    eventually(lambda: sum(daemon.metric("perfward_windows_total").values()) == len(lines), "the counters")
+    eventually(lambda: set(daemon.metric("perfward_lag_messages").values()) == {0}, "the lag to be 0")
+    assert daemon.post(lines[:1]).status_code == 404
+    assert daemon.stop() == 0
+    assert {json.loads(line)["level"] for line in daemon.output().splitlines()} <= {"info", "warning"}
+
+
+def test_unusable_messages_are_kept_with_their_reason_and_stop_nothing(bundle, start, site, tmp_path):
+    lines = [as_line(window) for window in shop_windows("a", 30)]
+    late = lines.pop(10)
+    bad = {
+        b"\xff\x00{": "not_json",
+        b"": "not_json",
+        lines[0].replace(b'"throughput": ', b'"throughput": -'): "invalid_number",
+        lines[0].replace(b"2026", b"2199"): "future",
+        lines[0].replace(b"threads", b"fibres"): "missing_parameter",
+        b'{"service": "a", "pad": "' + b"\1" * 900_000 + b'"}': "too_large",
+        late: "late",
+    }
+    daemon = start("--config", site.config).ready()
+    site.send(lines[:20])
+    for message in [*bad, lines[19]]:
+        site.producer.produce(site.topics["windows"], message or None, "a")
+    site.send(lines[20:])
+    site.assert_verdicts(replayed(bundle, lines, tmp_path))
+    rejected = [json.loads(line) for line in site.reader("rejected").wait(len(bad))]
+    assert [record["reason_code"] for record in rejected] == list(bad.values())
+    assert rejected[-1]["message"] == late.decode()
+    counts = daemon.metric("perfward_windows_total")
+    assert (counts["rejected"], counts["late"], counts["duplicate"]) == (6, 1, 1)
+
+
+def test_windows_with_no_key_or_on_another_partition_reach_their_owner(bundle, start, site, tmp_path):
+    lines = fleet_lines(9, 100)
+    daemon = start("--config", site.config).ready()
+    site.send(lines[:450], site.new_producer(partitioner="consistent_random"))  # librdkafka's own default
+    site.reader("verdicts").wait(450)
+    for line in lines[450:]:
+        site.producer.produce(site.topics["windows"], line, partition=0)
+    site.producer.flush()
+    site.assert_verdicts(replayed(bundle, lines, tmp_path))
+    assert daemon.metric("perfward_forwarded_total")[None] > 0
+    for record in site.reader("state").wait(1) and site.reader("state").poll():
+        if service := record.key().decode().partition(" ")[2]:
+            assert record.partition() == owner(service, 3)
+
+
+def test_behind_a_transactional_producer_aborted_windows_are_not_judged(broker, bundle, start, site, tmp_path):
+    lines = fleet_lines(6, 100)
+    daemon = start("--config", site.config).ready()
+    producer = site.new_producer(transactional_id=f"{site.name}-upstream")
+    producer.init_transactions(60)
+    for first in range(0, len(lines), 60):
+        producer.begin_transaction()
+        site.send([as_line(json.loads(line) | {"throughput": 1}) for line in lines[first : first + 60]], producer)
+        producer.abort_transaction(60)
+        producer.begin_transaction()
+        site.send(lines[first : first + 60], producer)
+        producer.commit_transaction(60)
+    site.assert_verdicts(replayed(bundle, lines, tmp_path))
+    eventually(lambda: set(daemon.metric("perfward_lag_messages").values()) == {0}, "the lag to be 0")
+    group = Consumer({"bootstrap.servers": broker.address, "group.id": site.name})
+    partitions = [TopicPartition(site.topics["windows"], n) for n in {owner(name, 3) for name in by_service(lines)}]
+
+    def behind():  # by the last transaction's marker, and no more
+        return [group.get_watermark_offsets(tp, 10)[1] - tp.offset for tp in group.committed(partitions, 10)]
+
+    eventually(lambda: set(behind()) == {1}, "the group's offsets to follow")
+
+
+def test_corrections_are_ordered_with_the_windows_and_survive_a_restart(bundle, start, site, tmp_path):
+    lines = [as_line(window) for window in shop_windows("a", 120, faults=[range(40, 120)], changes=0)]
+    daemon = start("--config", site.config).ready()
+    site.send(lines[:60])
+    assert perfward("correct", "accept", "a", "--config", site.config, "--note", "smaller hosts").returncode == 0
+    site.send(lines[60:70])
+    site.reader("verdicts").wait(70)
+    daemon.kill()
+    daemon = start("--config", site.config).ready()
+    site.send(lines[70:])
+    expected = replayed(bundle, site.reader("windows").wait(121), tmp_path)
+    assert [json.loads(line)["firing"] for line in expected[59:]] == [True] + [False] * 60
+    site.assert_verdicts(expected)
+    assert perfward("correct", "forget", "a", "--config", site.config).returncode == 0
+    eventually(lambda: not daemon.metric("perfward_throughput"), "the series to go")
+    assert daemon.stop() == 0
+    daemon = start("--config", site.config).ready()
+    trail = [json.loads(line) for line in daemon.get("/api/v1/corrections").text.splitlines()]
+    assert [(entry["kind"], entry["note"]) for entry in trail] == [("accept", "smaller hosts"), ("forget", "")]
+    assert daemon.metric("perfward_services") == {None: 0}
+
+
+def test_a_reload_takes_effect_between_two_batches(start, site):
+    lines = [as_line(window) for window in shop_windows("a", 60, faults=[range(40, 60)], changes=0)]
+    daemon = start("--config", site.config).ready()
+    site.send(lines[:30])
+    site.reader("verdicts").wait(30)
+    site.config.write_text(json.dumps(json.loads(site.config.read_text()) | {"detector": {"min_drop": 0.5}}))
+    daemon.send(signal.SIGHUP)
+    eventually(lambda: "reloaded" in daemon.output(), "the reload")
+    site.send(lines[30:])
+    assert {json.loads(line)["status"] for line in site.reader("verdicts").wait(60)[30:]} == {"normal"}
+
+
+@pytest.mark.parametrize(
+    ("partitions", "policy", "remedy"),
+    [
+        (3, "delete", "cleanup.policy=compact"),
+        (3, "compact,delete", "cleanup.policy=compact"),
+        (2, "compact", "must match"),
+    ],
+)
+def test_an_unfit_state_topic_is_refused_with_the_remedy(broker, start, site, partitions, policy, remedy):
+    broker.create(site.topics["windows"], 3)
+    broker.create(site.topics["state"], partitions, cleanup_policy=policy)
+    daemon = start("--config", site.config)
+    assert daemon.popen.wait(60) == 1
+    assert remedy in daemon.output()
+    assert "Traceback" not in daemon.output()
+
+
+def test_state_is_not_split_by_adding_partitions_to_both_topics(broker, start, site):
+    daemon = start("--config", site.config).ready()
+    site.send(fleet_lines(6, 5))
+    site.reader("verdicts").wait(30)
+    assert daemon.stop() == 0
+    for future in broker.admin.create_partitions(
+        [NewPartitions(site.topics[t], 5) for t in ("windows", "state")]
+    ).values():
+        future.result()
+    daemon = start("--config", site.config)
+    assert daemon.popen.wait(60) == 1
+    assert "was written for 3 partitions" in daemon.output()
+
+
+def test_an_input_topic_made_anew_is_read_from_its_start(broker, bundle, start, site, tmp_path):
+    lines = fleet_lines(3, 80)
+    daemon = start("--config", site.config).ready()
+    site.send(lines[:90])
+    site.reader("verdicts").wait(90)
+    assert daemon.stop() == 0
+    name = site.topics["windows"]
+    broker.admin.delete_topics([name])[name].result()
+    eventually(lambda: name not in broker.admin.list_topics(timeout=10).topics, "the topic to go")
+    broker.create(name, 3)
+    site.send(lines[90:], site.new_producer())
+    start("--config", site.config)
+    site.assert_verdicts(replayed(bundle, lines, tmp_path))
+    assert not Reader(broker, site.topics["rejected"]).poll()

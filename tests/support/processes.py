@@ -1,0 +1,113 @@
+"""Processes that a test starts on loopback, and ends."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+import httpx
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+ROOT = Path(__file__).resolve().parents[2]
+
+# Below the range that the kernel hands out, and apart for each pytest worker.
+_ports = count(20_000 + 1500 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw7")[2:]) % 12_000)
+
+
+def free_port():
+    for port in _ports:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise AssertionError
+
+
+def unavailable(remedy):
+    """In CI nothing may be skipped."""
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(remedy)
+
+
+def program(name, package):
+    return shutil.which(name) or unavailable(f"{name} is missing: apt-get install --no-install-recommends {package}")
+
+
+def eventually(check, what, seconds=90):
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with suppress(httpx.TransportError):
+            if result := check():
+                return result
+        time.sleep(0.1)
+    raise AssertionError(f"waited {seconds} s for {what}")
+
+
+def perfward(*arguments, env=None):
+    command = [sys.executable, "-m", "perfward", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=240, env=os.environ | (env or {}))
+
+
+class Process:
+    def __init__(self, command, log, **options):
+        self.log = log
+        with log.open("ab") as file:
+            self.popen = subprocess.Popen(list(map(str, command)), stdout=file, stderr=file, **options)
+
+    def send(self, number):
+        self.popen.send_signal(number)
+
+    def kill(self):
+        self.popen.kill()
+        self.popen.wait()
+
+    def stop(self):
+        self.send(signal.SIGTERM)
+        return self.popen.wait(90)
+
+    def output(self):
+        return self.log.read_text()
+
+
+class Daemon(Process):
+    """`perfward run`. `patch` is Python that runs in the process first, to make it fail at a chosen point."""
+
+    def __init__(self, folder, *arguments, patch="", host="127.0.0.1", command=None, **options):
+        port = free_port()
+        self.url = f"http://127.0.0.1:{port}"
+        program = f"import os; os.environ['OPENBLAS_NUM_THREADS'] = '1'\n{patch}\nimport perfward.__main__"
+        command = command or [sys.executable, "-c", program, "run"]
+        super().__init__(
+            [*command, *arguments, "--web.listen-address", f"{host}:{port}"], folder / f"daemon-{port}.log", **options
+        )
+
+    def ready(self):
+        def check():
+            assert self.popen.poll() is None, self.output()
+            return self.get("/-/ready").status_code == 200
+
+        eventually(check, "the daemon to be ready")
+        return self
+
+    def get(self, path, **params):
+        return httpx.get(self.url + path, params=params, timeout=30)
+
+    def post(self, lines, **headers):
+        return httpx.post(self.url + "/api/v1/windows", content=b"\n".join(lines), headers=headers, timeout=60)
+
+    def verdicts(self):
+        lines, after = [], 0
+        while page := (response := self.get("/api/v1/verdicts", after=after)).content.splitlines():
+            lines, after = lines + page, response.headers["Perfward-After"]
+        return lines
+
+    def metric(self, name):
+        """By the first label's value, or by None if there is no label."""
+        families = text_string_to_metric_families(self.get("/metrics").text)
+        samples = (sample for family in families for sample in family.samples if sample.name == name)
+        return {next(iter(sample.labels.values()), None): sample.value for sample in samples}
