@@ -10,6 +10,7 @@ from perfward.formats.bundle_file import write_bundle
 from tests.support.kafka import Broker
 from tests.support.processes import Daemon
 from tests.support.simulated import shop_bundle
+from tests.support.single import Single, small_model
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -48,3 +49,16 @@ def start(tmp_path):
     for daemon in started:
         daemon.kill()
         print(f"--- {daemon.url}\n{daemon.output()[-6000:]}")
+
+
+@pytest.fixture(scope="session")
+def small():
+    return small_model()
+
+
+@pytest.fixture
+def service(small):
+    """A service with a healthy day behind it."""
+    single = Single(small)
+    single.run(288)
+    return single

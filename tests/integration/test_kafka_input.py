@@ -22,7 +22,8 @@ def test_flags_alone_give_the_verdicts_of_replay_on_the_default_topics(broker, b
     lines = fleet_lines(8, 150)
     daemon = start("--profiles", bundle, "--kafka", broker.address).ready()
     site.topics = {kind: f"perfward.{kind}" for kind in site.topics}
-    site.send(lines)
+    for i, codec in enumerate(["none", "gzip", "snappy", "lz4", "zstd"]):
+        site.send(lines[i * 240 : (i + 1) * 240], site.new_producer(compression_type=codec))
     site.assert_verdicts(replayed(bundle, lines, tmp_path))
     eventually(lambda: sum(daemon.metric("perfward_windows_total").values()) == len(lines), "the counters")
     eventually(lambda: set(daemon.metric("perfward_lag_messages").values()) == {0}, "the lag to be 0")
@@ -66,9 +67,10 @@ def test_windows_with_no_key_or_on_another_partition_reach_their_owner(bundle, s
     site.producer.flush()
     site.assert_verdicts(replayed(bundle, lines, tmp_path))
     assert daemon.metric("perfward_forwarded_total")[None] > 0
-    for record in site.reader("state").wait(1) and site.reader("state").poll():
-        if service := record.key().decode().partition(" ")[2]:
-            assert record.partition() == owner(service, 3)
+    state = site.reader("state")
+    state.wait(1)
+    homes = {(record.key().decode().partition(" ")[2], record.partition()) for record in state.records}
+    assert {home for home in homes if home[0]} == {(name, owner(name, 3)) for name in by_service(lines)}
 
 
 def test_behind_a_transactional_producer_aborted_windows_are_not_judged(broker, bundle, start, site, tmp_path):

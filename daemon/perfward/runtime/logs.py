@@ -10,6 +10,8 @@ from datetime import UTC, datetime
 from perfward.formats.config import Log
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime"}
+# Kafka's clients report these as failures at every first start, and retry them at once.
+_ROUTINE = ("GroupCoordinatorNotAvailableError", "Not coordinator: retrying", "load in progress: retrying")
 
 
 class _Formatter(logging.Formatter):
@@ -38,6 +40,7 @@ def configure(settings: Log) -> None:
     handler.setFormatter(
         _Formatter(settings.format == "json" or (settings.format == "auto" and not sys.stderr.isatty()))
     )
+    handler.addFilter(lambda record: not any(sign in record.getMessage() for sign in _ROUTINE))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
     logging.getLogger("perfward").setLevel(settings.level.upper())

@@ -136,7 +136,7 @@ class KafkaBackend:
 
     async def _feed(self, piece: slices.Slice) -> bool:
         async with self._lock:
-            if (partition := self._open.get(piece.partition)) is None:
+            if (partition := self._restored(piece.partition)) is None:
                 return False
             if piece.start > partition.offset:
                 self._cursors.place(partition.number, partition.offset)
@@ -145,6 +145,9 @@ class KafkaBackend:
                 log.warning("the input has been truncated or made anew", extra={"partition": piece.partition})
                 partition.offset = piece.messages[0].offset
             return await self._attempt(partition, partition.process, piece.messages)
+
+    def _restored(self, number: int) -> Partition | None:
+        return self._open[number] if number in self._watch.fleets else None
 
     async def _attempt(self, partition: Partition, work: Callable[..., None], *arguments: object) -> bool:
         """If Kafka fails, the partition is closed, and opened again from what was stored."""
@@ -183,7 +186,7 @@ class KafkaBackend:
                 async with self._lock:
                     if number in self._open:
                         await self._close(number)
-            missing = sorted((self._assigned or set()) - set(self._open))
+            missing = sorted((self._assigned or set()) - set(self._watch.fleets))
             if self._assigned is not None:
                 self._watch.waiting_for = f"restoring partitions {missing}" if missing else None
             self._watch.lag = {
@@ -192,7 +195,7 @@ class KafkaBackend:
                 if n in self._open
             }
             if due := [number for number in missing if self._not_before.get(number, 0) <= loop.time()]:
-                await self._restore(source, due[0])
+                await self._restore(source, due)
                 continue
             if self._rebalanced or loop.time() > swept + batch.SWEEP_SECONDS:
                 self._rebalanced, swept = False, loop.time()
@@ -200,11 +203,14 @@ class KafkaBackend:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._changed.wait(), 0.25)
 
-    async def _restore(self, source: Topic, number: int) -> None:
-        if number >= source.partitions:
+    async def _restore(self, source: Topic, numbers: list[int]) -> None:
+        """Claim them all, and restore the first."""
+        if numbers[-1] >= source.partitions:
             raise OperationError(f"partitions were added to {self._config.topics.windows}; see docs/kafka.md")
         async with self._lock:
-            partition = self._open[number] = Partition(self._connection, self._watch, source, number)
+            for number in set(numbers) - set(self._open):
+                self._open[number] = Partition(self._connection, self._watch, source, number)
+            number, partition = numbers[0], self._open[numbers[0]]
             if await self._attempt(partition, partition.open):
                 self._watch.fleets[number] = partition.fleet
                 self._cursors.place(number, partition.offset)
@@ -213,6 +219,6 @@ class KafkaBackend:
     async def _sweep(self) -> None:
         for number in list(self._open):
             async with self._lock:
-                if self._failure is None and (partition := self._open.get(number)) is not None:
+                if self._failure is None and (partition := self._restored(number)) is not None:
                     self._cursors.place(number, partition.offset)  # in case the last slice was dropped
                     await self._attempt(partition, partition.sweep)

@@ -14,6 +14,8 @@ from perfward.formats.config import Kafka, Tls
 from perfward.formats.config_file import read_secret
 from perfward.formats.files import open_input
 
+_UNDOTTED = ("error_cb", "log_level")
+
 
 def owner(service: str, partitions: int) -> int:
     """The partition that Kafka's Java producer picks for the service's name as a key."""
@@ -49,7 +51,7 @@ class Connection:
             settings["ssl.ca.location"] = tls.ca_file or ssl.get_default_verify_paths().cafile
             settings["ssl.certificate.location"], settings["ssl.key.location"] = tls.cert_file, tls.key_file
             settings["ssl.key.password"] = self._key_password
-        settings |= {name.replace("_", "."): value for name, value in more.items()}
+        settings |= {name if name in _UNDOTTED else name.replace("_", "."): value for name, value in more.items()}
         return {name: value for name, value in settings.items() if value is not None}
 
     def reader(self, **more: object) -> dict[str, Any]:

@@ -8,9 +8,12 @@ of its former owner, and abort those under way. State is read only after that.
 from __future__ import annotations
 
 import logging
+import secrets
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -28,7 +31,9 @@ from perfward.formats.verdicts_file import to_json
 
 log = logging.getLogger(__name__)
 
-PROGRESS_KEY = b"progress"  # every other key is the part's name, a space, and the service's
+PROGRESS_KEY, MARKER_KEY = b"progress", b"opened"  # every other key is the part's name, a space, and the service's
+
+_claiming = ThreadPoolExecutor(8, "perfward-claim")  # a claim is half a second of waiting, so several run at once
 
 
 class Progress(msgspec.Struct):
@@ -62,27 +67,27 @@ class Partition:
                 transactional_id=transactional_id(connection, number),
                 transaction_timeout_ms=int(1000 * self._timeout),
                 partitioner="murmur2_random",
-                compression_type="lz4",
                 linger_ms=50,
                 retry_backoff_ms=20,
                 queue_buffering_max_messages=0,
                 delivery_report_only_error=True,
             )
         )
+        self._claim = _claiming.submit(self._fence)
 
     def open(self) -> None:
-        self._producer.init_transactions(self._timeout)
-        stored = self._read_state()
+        self.fleet.use(self._watch.catalog)
+        stored = self._read_state(self._claim.result())
         if (progress := stored.pop(b"", {}).get(PROGRESS_KEY.decode())) is not None:
             self._resume(progress)
         while stored:
             name, parts = stored.popitem()
             self.fleet.restore(name.decode(), parts)
-        # Without this, the first write to each topic waits for the client's next look at the cluster.
-        for topic in (self._topics.verdicts, self._topics.rejected, self._topics.state):
-            self._producer.list_topics(topic, self._timeout)
 
     def close(self) -> None:
+        self._claim.cancel()
+        with suppress(KafkaException, CancelledError):
+            self._claim.result()
         self._producer.purge()
         self._producer.poll(0)
         del self._producer
@@ -141,19 +146,27 @@ class Partition:
         else:
             log.warning("the input topic is a new one, and is read from its start", extra={"partition": self.number})
 
-    def _read_state(self) -> dict[bytes, dict[str, bytes]]:
-        """The newest value of every key, by service, up to a record of our own, which follows all others'."""
-        marker = time.time_ns().to_bytes(8)
-        self._producer.list_topics(self._topics.state, self._timeout)
+    def _fence(self) -> bytes:
+        """Shut out the former owner, and write a marker that follows all that it stored."""
+        marker = secrets.token_bytes(8)
+        self._producer.init_transactions(self._timeout)
+        # Without this, the first write to each topic waits for the client's next look at the cluster.
+        for topic in (self._topics.verdicts, self._topics.rejected, self._topics.state):
+            self._producer.list_topics(topic, self._timeout)
         self._producer.begin_transaction()
-        self._producer.produce(self._topics.state, marker, b"opened", self.number)
+        self._producer.produce(self._topics.state, marker, MARKER_KEY, self.number)
         self._producer.commit_transaction(self._timeout)
+        return marker
+
+    def _read_state(self, marker: bytes) -> dict[bytes, dict[str, bytes]]:
+        """The newest value of every key up to the marker, by service."""
         newest: dict[Any, bytes | None] = {}
         reader = Consumer(self._connection.reader(auto_offset_reset="earliest"))
         try:
+            reader.list_topics(self._topics.state, self._timeout)
             reader.assign([TopicPartition(self._topics.state, self.number, OFFSET_BEGINNING)])
             deadline = time.monotonic() + self._timeout
-            while newest.get(b"opened") != marker:
+            while newest.get(MARKER_KEY) != marker:
                 if time.monotonic() > deadline:
                     raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "the state topic cannot be read to its end"))
                 for record in reader.consume(10_000, 0.02):

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import asyncio
 import dataclasses
+import logging
 from typing import Any, NamedTuple
 
 import faust
@@ -21,6 +22,8 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
 from perfward.connectors.kafka.partition import Message
+
+logging.getLogger(__name__).setLevel(logging.WARNING)  # Faust logs the life of the subclasses below under this name
 
 IDLE_SECONDS = 0.05
 FETCH_SECONDS = 0.5

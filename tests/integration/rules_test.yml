@@ -1,0 +1,83 @@
+rule_files: [../../connectors/prometheus/rules.yml]
+evaluation_interval: 1m
+tests:
+  - name: an incident is one alert through a gap and a change of worker, and ends with the fault
+    interval: 1m
+    input_series:
+      - {series: 'perfward_anomaly_firing{service="a", instance="1"}', values: '0 1 1 1 stale'}
+      - {series: 'perfward_anomaly_firing{service="a", instance="2"}', values: '_x8 1 1 0 0'}
+    promql_expr_test:
+      - {eval_time: 0m, expr: 'count(ALERTS{alertname="PerfwardAnomaly", alertstate="firing"})', exp_samples: []}
+      - {eval_time: 1m, expr: 'count(ALERTS{alertname="PerfwardAnomaly", alertstate="firing"})', exp_samples: [{value: 1}]}
+      - {eval_time: 6m, expr: 'count(ALERTS{alertname="PerfwardAnomaly", alertstate="firing"})', exp_samples: [{value: 1}]}
+      - {eval_time: 9m, expr: 'count(ALERTS{alertname="PerfwardAnomaly", alertstate="firing"})', exp_samples: [{value: 1}]}
+      - {eval_time: 10m, expr: 'count(ALERTS{alertname="PerfwardAnomaly", alertstate="firing"})', exp_samples: []}
+
+  - name: a healthy service that vanishes does not fire for an incident that is over
+    interval: 1m
+    input_series:
+      - {series: 'perfward_anomaly_firing{service="a", instance="1"}', values: '1 1 0 0 stale'}
+    promql_expr_test:
+      - {eval_time: 6m, expr: 'count(ALERTS{alertname="PerfwardAnomaly", alertstate="firing"})', exp_samples: []}
+
+  - name: windows stop
+    interval: 1m
+    input_series:
+      - {series: 'perfward_last_window_timestamp_seconds{service="a"}', values: '0x40'}
+      - {series: 'perfward_window_seconds{service="a"}', values: '300x40'}
+    promql_expr_test:
+      - {eval_time: 15m, expr: 'count(ALERTS{alertname="PerfwardWindowsStopped", alertstate="firing"})', exp_samples: []}
+      - {eval_time: 26m, expr: 'count(ALERTS{alertname="PerfwardWindowsStopped", alertstate="firing"})', exp_samples: [{value: 1}]}
+
+  - name: input is rejected; duplicates are routine
+    interval: 1m
+    input_series:
+      - {series: 'perfward_windows_total{status="rejected"}', values: '0x5 1x40'}
+      - {series: 'perfward_windows_total{status="duplicate"}', values: '0+9x40'}
+    promql_expr_test:
+      - {eval_time: 4m, expr: 'count(ALERTS{alertname="PerfwardInputRejected", alertstate="firing"})', exp_samples: []}
+      - {eval_time: 7m, expr: 'count(ALERTS{alertname="PerfwardInputRejected", alertstate="firing"})', exp_samples: [{value: 1}]}
+      - {eval_time: 30m, expr: 'count(ALERTS{alertname="PerfwardInputRejected", alertstate="firing"})', exp_samples: []}
+
+  - name: a worker is down
+    interval: 1m
+    input_series:
+      - {series: 'up{job="perfward", instance="1"}', values: '1 1 0x20'}
+      - {series: 'up{job="perfward", instance="2"}', values: '1x20'}
+    promql_expr_test:
+      - {eval_time: 4m, expr: 'count(ALERTS{alertname="PerfwardDown", alertstate="firing"})', exp_samples: []}
+      - {eval_time: 8m, expr: 'count(ALERTS{alertname="PerfwardDown", alertstate="firing"})', exp_samples: [{value: 1}]}
+
+  - name: there is no worker at all
+    interval: 1m
+    input_series:
+      - {series: 'up{job="other"}', values: '1x20'}
+    promql_expr_test:
+      - {eval_time: 8m, expr: 'count(ALERTS{alertname="PerfwardDown", alertstate="firing"})', exp_samples: [{value: 1}]}
+
+  - name: Kafka is away, or the disk is full
+    interval: 1m
+    input_series:
+      - {series: 'perfward_ready{instance="1"}', values: '0x20'}
+      - {series: 'perfward_ready{instance="2"}', values: '1x20'}
+      - {series: 'perfward_commit_failures_total{instance="2"}', values: '0+1x20'}
+    promql_expr_test:
+      - {eval_time: 5m, expr: 'count(ALERTS{alertname="PerfwardNotJudging", alertstate="firing"})', exp_samples: []}
+      - {eval_time: 12m, expr: 'count(ALERTS{alertname="PerfwardNotJudging", alertstate="firing"})', exp_samples: [{value: 2}]}
+
+  - name: a service never warms up
+    interval: 1m
+    input_series:
+      - {series: 'perfward_unjudged{service="a", reason="warming_up"}', values: '1x400'}
+      - {series: 'perfward_unjudged{service="b", reason="no_demand"}', values: '1x400'}
+    promql_expr_test:
+      - {eval_time: 1h, expr: 'count(ALERTS{alertname="PerfwardServiceUnjudged", alertstate="firing"})', exp_samples: []}
+      - {eval_time: 370m, expr: 'count(ALERTS{alertname="PerfwardServiceUnjudged", alertstate="firing"})', exp_samples: [{value: 1}]}
+
+  - name: a reload fails
+    interval: 1m
+    input_series:
+      - {series: 'perfward_config_last_reload_successful', values: '1 0x10'}
+    promql_expr_test:
+      - {eval_time: 0m, expr: 'count(ALERTS{alertname="PerfwardReloadFailed", alertstate="firing"})', exp_samples: []}
+      - {eval_time: 7m, expr: 'count(ALERTS{alertname="PerfwardReloadFailed", alertstate="firing"})', exp_samples: [{value: 1}]}

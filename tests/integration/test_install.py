@@ -1,0 +1,51 @@
+"""Installed outside the checkout, `perfward demo` serves verdicts."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.processes import ROOT, eventually, program
+
+
+def run(*command, **options):
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The working tree, as a repository of its own."""
+    folder, git = tmp_path_factory.mktemp("repository"), program("git", "git")
+    for name in run(git, "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT).splitlines():
+        if (ROOT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    identity = ["-c", "user.name=tests", "-c", "user.email=tests@example.invalid", "-c", "commit.gpgsign=false"]
+    for command in (["init"], ["add", "."], [*identity, "commit", "--message", "Test"]):
+        run(git, *command, cwd=folder)
+    return folder
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_demo_tells_its_story_and_keeps_serving(repository, start, tmp_path, source):
+    if source == "wheel":
+        run(sys.executable, "-m", "build", "--outdir", tmp_path, repository)  # by way of the source archive
+        (requirement,) = tmp_path.glob("*.whl")
+    else:
+        requirement = f"git+{repository.as_uri()}"
+    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    run(tmp_path / "venv/bin/pip", "install", "--no-compile", "--constraint", ROOT / "constraints.txt", requirement)
+    demo = start("--speed", "20", command=[tmp_path / "venv/bin/perfward", "demo"], cwd=tmp_path).ready()
+    eventually(lambda: "The story is over" in demo.output(), "the end of the story")
+    before_the_fault, after = demo.output().split("A fault.")
+    assert "simulated" in before_the_fault
+    assert (before_the_fault.count("No alert."), before_the_fault.count("ALERT")) == (4, 0)
+    assert (after.count("ALERT FIRING"), after.count("Alert resolved")) == (1, 1)
+    assert len({json.loads(line)["incident_id"] for line in demo.verdicts()} - {None}) == 1
+    assert "simulated-shop" in demo.metric("perfward_p_value")
+    assert "are simulated" in demo.get("/service", name="simulated-shop").text
+    assert demo.stop() == 0
