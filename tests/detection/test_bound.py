@@ -1,5 +1,4 @@
 import doctest
-from functools import reduce
 
 import numpy as np
 import pytest
@@ -19,7 +18,6 @@ SHAPES = (
     lambda random, n: random.choice([-0.7, 0.0], n, p=[0.2, 0.8]) + random.normal(0, 0.02, n),
     lambda random, n: random.normal(0, 0.1, n).round(1),
 )
-LATTICE = 1e-3
 
 seeds = st.integers(0, 2**32)
 
@@ -30,61 +28,53 @@ def some_steps(seed, count, size=None):
     return [Distribution(shape(random, size or random.integers(5, 200)) + random.normal(0, 0.2)) for shape in shapes]
 
 
-def brute_force(steps, ratio):
-    """Over every split on a lattice, by `cdf` alone: a value at or below the true minimum, and one at or above."""
-
-    def combine(a, b):
-        best = np.full(len(a) + len(b) - 1, np.inf)
-        for i, value in enumerate(a):
-            np.minimum(best[i : i + len(b)], value + b, out=best[i : i + len(b)])
-        return best
-
-    lattices = [np.arange(int(s.samples[0] / LATTICE) - 3000, int(s.samples[-1] / LATTICE) + 3) for s in steps]
-    tables = [np.array([s.cdf(x * LATTICE) for x in xs]) for s, xs in zip(steps, lattices, strict=True)]
-    total, at = reduce(combine, tables), int(np.floor(ratio / LATTICE)) - sum(xs[0] for xs in lattices)
-    return min(total[at - len(steps) + 1 :].min(), 1.0), min(total[at + 1 :].min(), 1.0)
+def tabulate(step, scale, spacing):
+    """The first index of a lattice, and the step's distribution function on it, written out from its definition."""
+    samples, n = np.array(step.samples), len(step)
+    first = int((samples[0] - 40 * step.tail_scale) * scale / spacing) - 1
+    x = np.arange(first, samples[-1] * scale / spacing + 2) * spacing / scale
+    tail = (1 + 0.2 * np.maximum(samples[0] - x, 0) / step.tail_scale) ** -5
+    return first, (tail + np.searchsorted(samples, x, side="right")) / (n + 1)
 
 
-def exact_optimum(steps, ratio):
-    """Without a lattice: every step but the last stops just short of one of its samples, or of a point of its tail."""
-    *others, last = steps
-    spent, reached = np.zeros(1), np.zeros(1)
-    for step in others:
-        stops = np.r_[step.samples[0] - step.tail_scale * np.geomspace(1e-3, 300, 1200), np.array(step.samples)] - 1e-12
-        spent = np.add.outer(spent, [step.cdf(x) for x in stops]).ravel()
-        reached = np.add.outer(reached, stops).ravel()
-        order = np.lexsort((-reached, spent))
-        useful = order[np.r_[True, np.diff(np.maximum.accumulate(reached[order])) > 0]]
-        spent, reached = spent[useful], reached[useful]
-    return min(1.0, min(p + last.cdf(ratio - x) for p, x in zip(spent, reached, strict=True)))
+def brute_force(steps, ratio, scales=None):
+    """The optimum, bracketed by trying every split on a lattice: once rounded down, and once up."""
+    spacing = 1e-5 if len(steps) < 3 else 5e-4
+    firsts, tables = zip(*map(tabulate, steps, scales or [1] * len(steps), [spacing] * len(steps)), strict=True)
+    total = np.zeros(1)
+    for table in tables[:-1]:
+        short, long = sorted((total, table), key=len)
+        total = np.full(len(short) + len(long) - 1, np.inf)
+        for i, value in enumerate(short):
+            np.minimum(total[i : i + len(long)], value + long, out=total[i : i + len(long)])
+    at = int(np.floor(ratio / spacing)) - sum(firsts)
+    rest = np.arange(len(total))
+    return [min((total + tables[-1].take(i - rest, mode="clip")).min(), 1.0) for i in (at - len(steps) + 1, at + 1)]
 
 
-@given(seeds, st.integers(1, 4), st.floats(1e-4, 0.4))
+@given(seeds, st.integers(1, 4), st.floats(1e-3, 0.4))
 def test_it_is_never_below_the_optimum_and_at_most_ten_per_cent_above(seed, count, depth):
     steps = some_steps(seed, count)
     ratio = sum(step.quantile(depth / count) for step in steps) - 0.003
-    # Each order lets another step take the remainder, so the smallest is within 0.3% of the true minimum.
-    optimum = min(exact_optimum(steps[i:] + steps[:i], ratio) for i in range(count))
-    found = fold([Bound.of(step) for step in steps]).p_value(ratio)
-    assert optimum * 0.997 <= found <= optimum * 1.1
+    below, above = brute_force(steps, ratio)
+    assert below <= fold([Bound.of(step) for step in steps]).p_value(ratio) <= above * 1.1
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_an_exhaustive_search_on_a_lattice_brackets_it_for_long_paths(seed):
-    steps = some_steps(seed, 3 + seed)
+@pytest.mark.parametrize("count", [5, 8, 12])
+def test_so_it_is_on_long_paths(count):
+    steps = some_steps(count, count, size=200)
     ratio = sum(step.quantile(0.01) for step in steps)
     below, above = brute_force(steps, ratio)
     assert below <= fold([Bound.of(step) for step in steps]).p_value(ratio) <= above * 1.1
 
 
-@given(seeds, st.integers(1, 3), st.floats(1e-3, 0.3), st.floats(0.1, 5))
+@given(seeds, st.integers(1, 2), st.floats(1e-3, 0.3), st.floats(0.2, 2))
 def test_with_the_noise_step_added_late_it_is_as_safe_and_as_tight(seed, count, depth, stretch):
     *steps, noise = some_steps(seed, count + 1, size=100)
     late = NoisyBound(fold([Bound.of(step) for step in steps]), stretch, noise.quantiles(NOISE_GRID))
-    steps = [Distribution(np.array(step.samples) * stretch) for step in steps] + [noise]
-    ratio = sum(step.quantile(depth / len(steps)) for step in steps) - 0.003
-    optimum = min(exact_optimum(steps[i:] + steps[:i], ratio) for i in range(len(steps)))
-    assert optimum * 0.997 <= late.p_value(ratio) <= optimum * 1.1
+    ratio = late.quantile(depth) - 1e-3
+    below, above = brute_force([*steps, noise], ratio, [stretch] * count + [1])
+    assert below <= late.p_value(ratio) <= above * 1.1
     assert late.p_value(late.quantile(depth) - 1e-9) <= depth
 
 

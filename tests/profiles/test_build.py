@@ -92,5 +92,5 @@ def test_incidents_in_a_history_do_not_widen_its_profiles():
 
     clean, troubled = built([]), built([range(i, i + 40) for i in range(200, 2000, 300)])
     assert troubled.origin == "observational"
-    assert 240 <= troubled.left_out - clean.left_out <= 260
+    assert 200 <= troubled.left_out - clean.left_out <= 260  # of 240; one may start with a new condition
     assert np.quantile(np.abs(troubled.repeats), 0.99) < 1.2 * np.quantile(np.abs(clean.repeats), 0.99)

@@ -9,6 +9,7 @@ import math
 from statistics import median
 
 import msgspec
+from msgspec.structs import replace
 
 from perfward.detection.bound import NoisyBound
 from perfward.detection.model import Forecast, Model
@@ -22,9 +23,10 @@ MAX_RISE = 0.03  # drift upwards stops here; a larger gain has to last, and then
 DRIFT_KEPT = 0.9  # when settings change: drift cannot be confirmed across the change, so errors must fade
 VARIANCE_GAIN = 1 / 32
 CLIP = 3.0  # standard deviations; no single window moves drift or variance by more
-RENEW_AFTER = (TRUSTED, 72)  # a gain must last a quarter of the reference's own record, within these limits
+RENEW_AFTER = 72  # a gain must last a quarter of the reference's own record, or else this many windows
 SURPRISES = 24
 USUAL_SURPRISE = 50  # per cent of the forecast's spread, which three in four errors should stay within
+KNEE = 0.9  # throughput that follows demand by less than this share is near saturation
 SATURATION_SHARE = 0.7  # of the way down to plain saturation, which a forecast's spread must cover
 
 
@@ -58,7 +60,8 @@ class Habits(msgspec.Struct, array_like=True, gc=False):
     scale: int = 0
     errors: bytes = b""  # standardised, and not yet a full batch
     batches: int = 0
-    gaining: int = 0
+    gaining: int = 0  # the length of the present run of gains
+    gains: list[float] = []  # the last few of them
     surprises: list[int] = []  # the errors of recent forecasts, in per cent of their spread
 
 
@@ -125,21 +128,26 @@ class Baseline:
                     habits.drift *= DRIFT_KEPT
                 new = self._create(sample, forecast.slopes, trusted=sample.level < ceiling)
             self._absorb(new, sample)
-            if abs(sample.level - habits.drift - expectation.anchor) > 0.05:
+            if abs(sample.level - habits.drift - expectation.anchor) > 0.05 or self._highest(sample.cell):
                 habits.scale = self.model.scale(self.references.trusted())
             return
         sigma, gain = expectation.sigma, sample.level - expectation.anchor
-        clipped = self.hear((gain - habits.drift) / sigma, expectation.counting)
-        habits.drift = min(habits.drift + DRIFT_GAIN * clipped * sigma, MAX_RISE)
-        if gain > CLIP * sigma and gain > -0.75 * self.allowance:
-            habits.gaining += 1
-            if habits.gaining >= min(max(reference.confirmed // 4, RENEW_AFTER[0]), RENEW_AFTER[1]):
-                habits.drift, habits.gaining = min(habits.drift, 0.0), 0
-                # The last window may be a spike on top of the gain, so the new level has to be confirmed.
-                reference = self._create(sample, reference.slopes, trusted=False)
+        if gain < habits.drift and sample.coordinates:
+            gain += self._bend(reference, sample, habits.drift - gain)
+        gained = gain > 2 * sigma and gain > 2 * MAX_RISE
+        if not gained or habits.gaining < TRUSTED:  # a run of gains is a new level, not noise
+            clipped = self.hear((gain - habits.drift) / sigma, expectation.counting)
+            habits.drift = min(habits.drift + DRIFT_GAIN * clipped * sigma, MAX_RISE)
+        if gained:
+            habits.gaining, habits.gains = habits.gaining + 1, [*habits.gains, gain][-TRUSTED:]
+            if habits.gaining >= min(reference.confirmed // 4, RENEW_AFTER) and len(habits.gains) == TRUSTED:
+                sample = replace(sample, level=expectation.anchor + median(habits.gains))
+                habits.drift, habits.gaining, habits.gains = min(habits.drift, 0.0), 0, []
+                reference = self._create(sample, reference.slopes, trusted=True)
         else:
-            habits.gaining = 0
             reference.confirmed += 1
+            if habits.gaining:
+                habits.gaining, habits.gains = habits.gaining // 2, []
         self._absorb(reference, sample)
 
     def hear(self, error: float, counting: float) -> float:
@@ -185,6 +193,29 @@ class Baseline:
         self.habits.learned = reference.used = self.habits.learned + 1
         self.references.changed[reference.slot] = reference
         self._forecast = None
+
+    def _bend(self, reference: Reference, sample: Sample, shortfall: float) -> float:
+        """Put a shortfall down to saturation, as far as that can explain it, so that it is not taken for drift.
+
+        That is only where the slope is a guess: above the settings' highest demand, and either past the
+        knee or above any demand that the service has met.
+        """
+        space = self.model.space
+        if (axis := space.demand_axis) is None or moved(sample.cell, axis, 1) in self.references.by_cell:
+            return 0.0
+        offset, slope = sample.coordinates[axis] - reference.coordinates[axis], reference.slopes[axis]
+        if offset <= 0 or slope <= 0:
+            return 0.0
+        if slope > KNEE * math.log(space.continuous[axis].size) and not self._highest(sample.cell):
+            return 0.0
+        explained = min(shortfall, slope * offset)
+        slope -= explained / max(offset, space.widths[axis])
+        reference.slopes = (*reference.slopes[:axis], slope, *reference.slopes[axis + 1 :])
+        return explained
+
+    def _highest(self, cell: Cell) -> bool:
+        axis = self.model.space.demand_axis
+        return axis is not None and all(bins[axis] <= cell[1][axis] for _, bins in self.references.by_cell)
 
     def _counting(self, level: float, sample: Sample) -> float:
         """The variance of the log of a Poisson count."""

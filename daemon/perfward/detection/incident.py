@@ -17,6 +17,7 @@ from perfward.detection.scoring import Score
 # Against a recovery in the very window in which the workload changes, or the configuration.
 WORKLOAD_ODDS, CONFIG_ODDS = 8.0, 4.0
 CLEAR_CUT = 2.0  # a loss this many times the critical one is proof, even if it rests on a forecast
+COLLAPSE = math.log(1 / 4)  # and so is this, however wide the profiles
 RECENT = 3
 
 
@@ -63,7 +64,7 @@ class Loss(msgspec.Struct, array_like=True, gc=False):
             self.recent, self.last, self.bias, self.proven = [score.ratio], score.ratio, 0.0, False
         else:
             return False
-        if score.anomalous and (expectation.forecast is None or score.ratio < CLEAR_CUT * score.margin):
+        if score.anomalous and (expectation.forecast is None or score.ratio < max(CLEAR_CUT * score.margin, COLLAPSE)):
             self.proven = True
         self.doubt = 0 if self.proven and (score.anomalous or score.ratio < recovery) else self.doubt + 1
         return True
