@@ -28,7 +28,7 @@ detector:
   clear_after: 2
   warm_up: 6
   settle_after: 48
-  max_references: 160
+  max_references: 96
 
 limits:
   max_services: 20000

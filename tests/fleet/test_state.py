@@ -53,7 +53,7 @@ def test_bytes_written_per_window_do_not_grow_with_the_references(shop):
         fleet.handle(as_line(window), NOW)
         written.append((len(fleet.services["s"].detector.baseline.references.by_cell), save(fleet, store)))
     few = [sum(sizes) for references, sizes in written[48:] if references < 40]
-    many = [sum(sizes) for references, sizes in written if references == 160]
+    many = [sum(sizes) for references, sizes in written if references == 96]
     assert sum(many) / len(many) < 1.1 * sum(few) / len(few)
     assert max(size for _, sizes in written for size in sizes) < 10_000
 

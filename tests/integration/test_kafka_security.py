@@ -42,6 +42,7 @@ def secure(tmp_path_factory):
     }.items():
         (folder / name).write_bytes(content)
     module = "org.apache.kafka.common.security"
+    plain = f'{module}.plain.PlainLoginModule required user_perfward="{PASSWORD}";'
     settings = {
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS",
@@ -52,7 +53,7 @@ def secure(tmp_path_factory):
         "ssl.principal.mapping.rules": "RULE:^.*CN=([^,]*).*$/$1/,DEFAULT",
         "listener.name.mutual.ssl.client.auth": "required",
         "listener.name.sasl.sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
-        "listener.name.sasl.plain.sasl.jaas.config": f'{module}.plain.PlainLoginModule required user_perfward="{PASSWORD}";',
+        "listener.name.sasl.plain.sasl.jaas.config": plain,
         "listener.name.sasl.scram-sha-512.sasl.jaas.config": f"{module}.scram.ScramLoginModule required;",
         "listener.name.open.sasl.enabled.mechanisms": "SCRAM-SHA-256",
         "listener.name.open.scram-sha-256.sasl.jaas.config": f"{module}.scram.ScramLoginModule required;",

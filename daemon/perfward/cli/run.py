@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import os
 import signal
+import threading
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +14,8 @@ import typer
 
 from perfward.cli.options import Brokers, ConfigFile, Listen, Profiles, configuration
 from perfward.errors import InputError, OperationError
+
+EXIT_SECONDS = 3
 
 
 def run(
@@ -27,10 +31,18 @@ def run(
     from perfward.runtime.setup import load_setup
 
     daemon = Daemon(lambda: load_setup(configuration(config, profiles, kafka, state, listen)))
+    status = 1
     try:
-        asyncio.run(daemon.run())
+        # Not asyncio.run, which would wait for Faust's tasks: some of them restart when they are cancelled.
+        asyncio.new_event_loop().run_until_complete(daemon.run())
+        status = 0
     except (InputError, OperationError):
         raise
     except Exception:
         logging.getLogger(__name__).exception("stopped by an unexpected error; a restart resumes from the stored state")
         raise typer.Exit(1) from None
+    finally:
+        # All is stored by now. If a thread of Faust's is still waiting for a broker, go without it.
+        deadline = threading.Timer(EXIT_SECONDS, os._exit, [status])
+        deadline.daemon = True
+        deadline.start()

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import math
+from array import array
 from statistics import median
 
 import msgspec
@@ -115,7 +116,7 @@ class Baseline:
         if habits.warmed >= self.policy.warm_up and (trusted := references.trusted()):
             habits.warmed, habits.scale = -1, self.model.scale(trusted)
             # Production may be far noisier than the test bed, and must not have to page to show it.
-            gaps = [abs(s - r.level) for r in trusted.values() for s in r.samples if len(r.samples) > 1] or [0.0]
+            gaps = [abs(s - r.level) for r in trusted.values() if r.count > 1 for s in array("d", r.samples)] or [0.0]
             habits.variance = max(habits.variance, (2 * median(gaps)) ** 2 - self._counting(sample.level, sample))
 
     def learn(self, sample: Sample, expectation: Expectation, ceiling: float) -> None:

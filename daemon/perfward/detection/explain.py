@@ -12,7 +12,7 @@ from perfward.detection.scoring import Score
 from perfward.detection.verdict import Evidence, ReferenceSummary
 from perfward.detection.window import timestamp
 from perfward.profiles.distribution import Floats, deviation, histogram
-from perfward.profiles.space import Condition, Space
+from perfward.profiles.space import Space
 from perfward.profiles.steps import describe
 
 MAX_EVIDENCE = 8
@@ -26,7 +26,7 @@ _ENDINGS = {
 
 
 def rounded(value: float) -> float:
-    return float(f"{value:.6g}")
+    return float("%.6g" % value)  # noqa: UP031 (a third faster)
 
 
 def reason(code: str, score: Score) -> str:
@@ -48,12 +48,11 @@ def changed(space: Space, reference: Reference, sample: Sample) -> list[str]:
 
 
 def summary(space: Space, reference: Reference, differing: list[str]) -> ReferenceSummary:
-    amounts = [rounded(p.amount(x)) for p, x in zip(space.continuous, reference.coordinates, strict=True)]
-    config, workload = space.by_role(Condition(reference.settings, tuple(amounts)))
-    first, last = timestamp(reference.first), timestamp(reference.last)
-    return ReferenceSummary(
-        config, workload, rounded(math.exp(reference.level)), reference.count, first, last, differing
-    )
+    config, workload = map(dict, space.settings_by_role(reference.settings))
+    for parameter, x in zip(space.continuous, reference.coordinates, strict=True):
+        (config if parameter.role == "config" else workload)[parameter.name] = rounded(parameter.amount(x))
+    level, first, last = rounded(math.exp(reference.level)), timestamp(reference.first), timestamp(reference.last)
+    return ReferenceSummary(config, workload, level, reference.count, first, last, differing)
 
 
 def evidence(baseline: Baseline, sample: Sample, expectation: Expectation, score: Score) -> list[Evidence]:
@@ -76,7 +75,8 @@ def evidence(baseline: Baseline, sample: Sample, expectation: Expectation, score
 
 
 def _evidence(profile: str, origin: str, ratios: Floats, observed: float) -> Evidence:
-    seen = float(deviation(observed))
-    widest = max(abs(seen), float(np.quantile(np.abs(deviation(ratios)), 0.98)))
+    """`ratios` are in order."""
+    seen, low, high = deviation([observed, ratios[len(ratios) // 100], ratios[-1 - len(ratios) // 100]]).tolist()
+    widest = max(abs(seen), abs(low), abs(high))
     reach = next((reach for reach in (0.1, 0.2, 0.4, 0.6) if widest < 0.9 * reach), 1.0)
     return Evidence(profile, origin, len(ratios), reach, histogram(ratios, reach), round(seen, 4))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import lru_cache
+from operator import mul, sub
 from typing import NamedTuple
 
 import numpy as np
@@ -39,7 +40,7 @@ class Forecast(NamedTuple):
     basis: tuple[str, ...]
 
     def at(self, coordinates: Amounts) -> float:
-        return self.level + sum([s * (x - c) for s, x, c in zip(self.slopes, coordinates, self.centre, strict=True)])
+        return self.level + float(sum(map(mul, self.slopes, map(sub, coordinates, self.centre))))
 
 
 class Model:
@@ -98,9 +99,7 @@ class Model:
     def _local_forecast(self, surface: Surface, references: dict[Cell, Reference], cell: Cell, scale: int) -> Forecast:
         cells = list(references)
         if len(cells) > NEAREST_REFERENCES:
-            gaps = np.concatenate(list(map(surface.place, cells))).reshape(len(cells), -1) - surface.place(cell)
-            order = np.einsum("ij,ij->i", gaps, gaps).round(9).argsort(kind="stable")
-            cells = [cells[i] for i in order[:NEAREST_REFERENCES].tolist()]
+            cells = surface.nearest(cell, cells, NEAREST_REFERENCES)
         level, slopes, width, chosen = surface.estimate(cell, cells, self._centred(references, cells), scale)
         reference = references[cells[chosen]]
         if reference.settings != cell[0]:

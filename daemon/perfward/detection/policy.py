@@ -22,4 +22,4 @@ class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
     settle_after: Annotated[int, Meta(ge=0)] = 48
     """Windows after which an incident with only weak evidence behind it is taken as normal. 0 is never."""
 
-    max_references: Annotated[int, Meta(ge=8, le=4096)] = 160
+    max_references: Annotated[int, Meta(ge=8, le=4096)] = 96

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from statistics import median
+from array import array
+from bisect import insort
+from operator import attrgetter, mul, sub
 
 import msgspec
 
@@ -26,26 +28,28 @@ class Reference(msgspec.Struct, array_like=True, gc=False):
     first: int
     last: int
     count: int = 0
-    samples: tuple[float, ...] = ()  # until it is mature
+    samples: bytes = b""  # its windows' levels in order, as doubles, until it is mature
     used: int = 0  # when it was last confirmed, by the service's count of windows
     confirmed: int = 0  # how many windows agreed with it
 
     def at(self, coordinates: Amounts) -> float:
-        level = self.level
-        for slope, x, centre in zip(self.slopes, coordinates, self.coordinates, strict=True):
-            level += slope * (x - centre)
+        level: float = self.level + sum(map(mul, self.slopes, map(sub, coordinates, self.coordinates)))
         return level
 
     def add(self, coordinates: Amounts, level: float, time: int) -> None:
-        self.count += 1
+        self.count = count = self.count + 1
         self.last = time
-        sample = level - self.at(coordinates) + self.level
-        centre = tuple([c + (x - c) / self.count for c, x in zip(self.coordinates, coordinates, strict=True)])
-        shift = self.at(centre) - self.level
-        samples = tuple([s + shift for s in (*self.samples, sample)])
-        self.coordinates, self.level = centre, median(samples)
-        self.samples = samples if self.count < MATURE else ()
-        self.trusted = self.trusted or self.count >= TRUSTED
+        levels = array("d", self.samples)
+        if coordinates:  # the centre moves towards the new window, and takes all levels along the slopes
+            offsets = tuple(map(sub, coordinates, self.coordinates))
+            rise = sum(map(mul, self.slopes, offsets))
+            self.coordinates = tuple([self.coordinates[i] + offset / count for i, offset in enumerate(offsets)])
+            levels = array("d", [old + rise / count for old in levels])
+            level += rise / count - rise
+        insort(levels, level)
+        self.level = (levels[count // 2] + levels[(count - 1) // 2]) / 2
+        self.samples = levels.tobytes() if count < MATURE else b""
+        self.trusted = self.trusted or count >= TRUSTED
 
 
 class References:
@@ -59,12 +63,16 @@ class References:
         self.changed: dict[int, Reference | None] = {}  # by slot, since the state was last saved
 
     def trusted(self) -> dict[Cell, Reference]:
-        return {cell: reference for cell, reference in self.by_cell.items() if reference.trusted}
+        trusted = self.by_cell.copy()  # which hashes no key again
+        for cell in [cell for cell, reference in trusted.items() if not reference.trusted]:
+            del trusted[cell]
+        return trusted
 
     def create(self, cell: Cell, coordinates: Amounts, slopes: Amounts, time: int, trusted: bool) -> Reference:
         self.remove(cell)
         while len(self.by_cell) >= self.limit:
-            self.remove(min(self.by_cell.items(), key=lambda item: item[1].used)[0])
+            oldest = min(self.by_cell.values(), key=attrgetter("used"))
+            self.remove((oldest.settings, oldest.bins))
         slot = min(set(range(len(self.by_cell) + 1)).difference([r.slot for r in self.by_cell.values()]))
         number = next(reversed(self.by_cell.values())).number + 1 if self.by_cell else 0
         reference = Reference(slot, number, *cell, coordinates, slopes, 0.0, trusted, time, time)

@@ -38,6 +38,7 @@ class Correction(msgspec.Struct, frozen=True):
     note: str = ""
 
 
+@lru_cache(maxsize=4096)
 def timestamp(time: int) -> str:
     """
     >>> timestamp(1767571500000)

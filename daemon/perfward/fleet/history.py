@@ -88,7 +88,7 @@ class History:
             gain = 1 / min(latest.judged, MEMORY)
             latest.small_p += gain * ((verdict.p_value <= 0.05) - latest.small_p)
             latest.fallback += gain * ((not FALLBACKS.isdisjoint(verdict.basis)) - latest.fallback)
-        config = space.by_role(window.condition)[0]
+        config = space.config(window.condition)
         if config != latest.config:
             self._note_change(window.start, config)
         if latest.incident and latest.verdict and verdict.incident_id != latest.verdict.incident_id:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from datetime import datetime
+from functools import lru_cache
 
 from perfward.errors import InputError, quoted
 from perfward.profiles.spelling import plain_number
@@ -17,10 +18,7 @@ _EXAMPLE = "write it like 2026-01-05T00:05:00Z, or as epoch seconds or milliseco
 
 def read_time(value: object, name: str) -> int:
     if isinstance(value, str):
-        if (len(value) == 20 and value[19] == "Z") or (number := plain_number(value.strip())) is None:
-            time = _from_text(value, name)
-        else:
-            time = _from_epoch(number)
+        time = _from_text(value, name)
     elif isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e30:
         time = _from_epoch(value)
     else:
@@ -44,7 +42,10 @@ def _from_epoch(number: float) -> int:
     return round(number if abs(number) >= _MILLISECONDS_FROM else number * 1000)
 
 
+@lru_cache(maxsize=256)  # a fleet's windows start together
 def _from_text(text: str, name: str) -> int:
+    if not text.endswith("Z") and (number := plain_number(text.strip())) is not None:
+        return _from_epoch(number)
     try:
         try:
             moment = datetime.fromisoformat(text)

@@ -69,5 +69,6 @@ def deviation(log_ratio: ArrayLike) -> Floats:
 
 def histogram(log_ratios: ArrayLike, reach: float = 1.0, bins: int = HISTOGRAM_BINS) -> list[int]:
     """Counts of deviations in equal bins from -reach to reach. The outer bins take what lies beyond."""
-    counts, _ = np.histogram(np.clip(deviation(log_ratios), -reach, reach), bins=bins, range=(-reach, reach))
-    return [int(count) for count in counts]
+    which = np.clip((deviation(log_ratios) / reach + 1) / 2 * bins, 0, bins - 1).astype(np.intp)
+    counts: list[int] = np.bincount(which, minlength=bins).tolist()
+    return counts

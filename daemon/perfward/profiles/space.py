@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from functools import cached_property, lru_cache
+from operator import mul, truediv
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -59,6 +60,13 @@ class Discrete(msgspec.Struct, frozen=True, dict=True, tag="discrete"):
                 spellings.setdefault(word, same[0])
         return spellings
 
+    @cached_property
+    def _by_number(self) -> dict[float | None, list[Setting]]:
+        settings: dict[float | None, list[Setting]] = {}
+        for setting in self.settings:
+            settings.setdefault(plain_number(str(setting)), []).append(setting)
+        return settings
+
     def read(self, value: object) -> Setting:
         """The listed setting that `value` spells, or else its one spelling as an unlisted setting."""
         if not isinstance(value, str | int | float):
@@ -76,7 +84,7 @@ class Discrete(msgspec.Struct, frozen=True, dict=True, tag="discrete"):
         else:
             number = to_number(value, self.name)
             text = str(tidy(number))
-        equal = [setting for setting in self.settings if plain_number(str(setting)) == number]
+        equal = self._by_number.get(number, [])
         if len(equal) > 1:
             raise InputError(
                 f"{self.name} {text} could be {equal[0]} or {equal[1]}; send it as text, in quotes", "invalid_parameter"
@@ -155,10 +163,6 @@ class Space(msgspec.Struct, frozen=True, dict=True):
         return tuple(p.name for p in self.discrete) + tuple(p.name for p in self.continuous)
 
     @cached_property
-    def _workload(self) -> tuple[str, ...]:
-        return tuple(p.name for p in self.parameters if p.role == "workload")
-
-    @cached_property
     def demand(self) -> Parameter | None:
         return next((p for p in self.parameters if p.demand), None)
 
@@ -174,10 +178,13 @@ class Space(msgspec.Struct, frozen=True, dict=True):
     def read(self, values: Mapping[str, object]) -> Condition:
         """The condition in a row or a window. Names that the space does not have are ignored."""
         try:
-            return Condition(
-                tuple([p.read(values[p.name]) for p in self.discrete]),
-                tuple([p.read(values[p.name]) for p in self.continuous]),
-            )
+            given = tuple(map(values.__getitem__, self.names))
+            settings, amounts = given[: len(self.discrete)], given[len(self.discrete) :]
+            try:
+                known = self._known_settings(*settings)
+            except TypeError:  # a list or an object, which `read` will name
+                known = self._read_settings(*settings)
+            return Condition(known, tuple(map(Continuous.read, self.continuous, amounts)))
         except KeyError:
             folded = {fold_name(name): value for name, value in values.items()}
         missing = [p.name for p in self.parameters if fold_name(p.name) not in folded]
@@ -188,6 +195,14 @@ class Space(msgspec.Struct, frozen=True, dict=True):
             )
         return self.read({p.name: folded[fold_name(p.name)] for p in self.parameters})
 
+    def _read_settings(self, *values: object) -> Settings:
+        return tuple(map(Discrete.read, self.discrete, values))
+
+    @cached_property
+    def _known_settings(self) -> Callable[..., Settings]:
+        """Saves reading them again, and lets all references with these settings share one copy."""
+        return lru_cache(maxsize=16384, typed=True)(self._read_settings)
+
     def idle(self, condition: Condition) -> bool:
         """Whether no work was asked for."""
         if self.demand_axis is not None:
@@ -195,27 +210,41 @@ class Space(msgspec.Struct, frozen=True, dict=True):
         return isinstance(self.demand, Discrete) and condition.settings[self.discrete.index(self.demand)] == 0
 
     def coordinates(self, amounts: Amounts) -> Amounts:
-        return tuple([p.coordinate(amount) for p, amount in zip(self.continuous, amounts, strict=True)])
+        return tuple(map(Continuous.coordinate, self.continuous, amounts))
 
     def cell(self, settings: Settings, coordinates: Amounts) -> Cell:
         """Conditions in one cell are close enough to share a reference."""
-        return settings, tuple([round(x / width) for x, width in zip(coordinates, self.widths, strict=True)])
+        return settings, tuple(map(round, map(truediv, coordinates, self.widths)))
 
     def centre(self, cell: Cell) -> Amounts:
-        return tuple([i * width for i, width in zip(cell[1], self.widths, strict=True)])
+        return tuple(map(mul, cell[1], self.widths))
 
     def values(self, condition: Condition) -> dict[str, Setting]:
         return dict(zip(self.names, condition.settings + condition.amounts, strict=True))
 
-    def by_role(self, condition: Condition) -> tuple[dict[str, Setting], dict[str, Setting]]:
-        """The configuration and the workload."""
-        config = self.values(condition)
-        return config, {name: config.pop(name) for name in self._workload}
+    def config(self, condition: Condition) -> dict[str, Setting]:
+        config = self.settings_by_role(condition.settings)[0]
+        amounts = zip(self.continuous, condition.amounts, strict=True)
+        return config | {p.name: amount for p, amount in amounts if p.role == "config"}
+
+    @cached_property
+    def settings_by_role(self) -> Callable[[Settings], tuple[dict[str, Setting], dict[str, Setting]]]:
+        """Gives the configuration's and the workload's by name. The results are shared, and must not be changed."""
+
+        @lru_cache(maxsize=16384)
+        def split(settings: Settings) -> tuple[dict[str, Setting], dict[str, Setting]]:
+            pairs = list(zip(self.discrete, settings, strict=True))
+            return {p.name: s for p, s in pairs if p.role == "config"}, {
+                p.name: s for p, s in pairs if p.role != "config"
+            }
+
+        return split
 
 
 def moved(cell: Cell, axis: int, by: int) -> Cell:
-    settings, bins = cell
-    return settings, (*bins[:axis], bins[axis] + by, *bins[axis + 1 :])
+    bins = list(cell[1])
+    bins[axis] += by
+    return cell[0], tuple(bins)
 
 
 class Run(NamedTuple):

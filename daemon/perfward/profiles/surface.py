@@ -14,8 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg.blas import strmv
-from scipy.linalg.lapack import dposv, dpotrf, dtrtri
+from scipy.linalg.lapack import dposv
 
 from perfward.profiles.bundle import Point, SurfaceFit
 from perfward.profiles.distribution import Floats
@@ -27,6 +26,8 @@ FREE_LEVEL = 10.0  # of a service's overall level
 OWN_SHAPE = 0.0005  # of its differences from the test bed, by condition
 OWN_CURVE = 0.02  # of its differences from the test bed by demand, which vary over about a doubling
 
+NEGLIGIBLE = 0.1  # of the nugget
+BLOCK = 8  # cells of demand that are worked out together
 NEIGHBOURS = 12  # roughness is averaged over about this many runs
 TYPICAL_SHARE = 0.25  # and drawn this far towards the whole surface's
 _SCALES = np.arange(-60, 61)  # in cells of demand
@@ -63,9 +64,7 @@ class Surface:
         self._typical = float(self._roughness.mean())
         residuals = np.array([p.level for p in points]) - trend(space, self._trend, coordinates)
         self._mean = float(residuals.mean())
-        root = inverse_root(self._places, fit.nugget)
-        self._pull = root.T @ (root @ (residuals - self._mean))
-        self._root = np.asfortranarray(root, dtype=np.float32)
+        self._pull, self._basis = _decompose(self._places, residuals - self._mean, fit.nugget)
         half = np.diag(space.widths) / 2
         self._around = np.concatenate([np.zeros((1, len(half))), half, -half])
         if (axis := space.demand_axis) is not None:
@@ -75,14 +74,22 @@ class Surface:
             self._grid = grid / width
             self._along = correlation(self._embedding.axis_weights[axis] * (demand[:, None] - grid) ** 2)
             self._base = np.interp(grid, *self._trend) + self._mean
-        self.place = lru_cache(maxsize=16384)(self._place)
-        self._site = lru_cache(maxsize=4096)(self._find_site)
+        self._placed = lru_cache(maxsize=32768)(self._place)
+        self._sites = lru_cache(maxsize=8192 if axis is None else 2048)(self._find_sites)
         self._curve = lru_cache(maxsize=4096)(self._demand_curve)
+
+    def nearest(self, target: Cell, cells: list[Cell], count: int) -> list[Cell]:
+        """Ties go to the earlier cell."""
+        gaps = np.frombuffer(b"".join(map(self._placed, cells))).reshape(len(cells), -1) - np.frombuffer(
+            self._placed(target)
+        )
+        order = np.einsum("ij,ij->i", gaps, gaps).astype(np.float32).argsort(kind="stable")
+        return [cells[i] for i in order[:count].tolist()]
 
     def estimate(self, target: Cell, cells: list[Cell], levels: Floats, scale: int) -> Estimate:
         """The level at a cell's centre, for a service of this `scale` with these levels at these cells' centres."""
         n, axis, cells = len(cells), self._space.demand_axis, [*cells, target]
-        sites = [self._site(moved(cell, axis, -scale) if scale and axis is not None else cell) for cell in cells]
+        sites = [self._site(cell, scale) for cell in cells]
         places, explained = np.array([s.place for s in sites]), np.array([s.explained for s in sites])
         covariance = (1 + OWN_SHAPE) * correlation(squared_distances(places, places)) - explained @ explained.T
         covariance += FREE_LEVEL
@@ -111,33 +118,45 @@ class Surface:
 
     def _demand_curve(self, cell: Cell, axis: int) -> Floats:
         """The level of one configuration at each demand of `_grid`. The cell's own demand is 0."""
-        others = self._distances(self.place(cell)) - self._embedding.axis_weights[axis] * self._coordinates[axis] ** 2
+        others = self._distances(np.frombuffer(self._placed(cell))[None])[0]
+        others -= self._embedding.axis_weights[axis] * self._coordinates[axis] ** 2
         result: Floats = (correlation(others) * self._pull) @ self._along + self._base
         return result
 
-    def _place(self, cell: Cell) -> Floats:
-        place: Floats = self._embedding.place([cell[0]], np.array([self._space.centre(cell)]))[0]
-        return place
+    def _place(self, cell: Cell) -> bytes:
+        return self._embedding.place([cell[0]], np.array([self._space.centre(cell)])).tobytes()
 
-    def _distances(self, place: Floats) -> Floats:
-        result: Floats = np.maximum(self._norms - self._places @ (2 * place) + place @ place, 0.0)
-        return result
+    def _distances(self, places: Floats) -> Floats:
+        """From each place to every run."""
+        distances: Floats = (-2 * places) @ self._places.T
+        distances += self._norms
+        distances += np.einsum("ij,ij->i", places, places)[:, None]
+        return np.maximum(distances, 0.0, out=distances)
 
-    def _find_site(self, cell: Cell) -> Site:
-        place, centre = self.place(cell), np.array(self._space.centre(cell))
-        distances = self._distances(place)
+    def _site(self, cell: Cell, scale: int) -> Site:
+        if (axis := self._space.demand_axis) is None:
+            return self._sites(cell)[0]
+        offset = (cell[1][axis] - scale) % BLOCK
+        return self._sites(moved(cell, axis, -scale - offset))[offset]
+
+    def _find_sites(self, first: Cell) -> list[Site]:
+        """Demand soon moves on to the next cells, and one pass over the runs serves a block of them."""
+        axis, axes = self._space.demand_axis, len(first[1])
+        cells = [first] if axis is None else [moved(first, axis, i) for i in range(BLOCK)]
+        centres = np.array([self._space.centre(cell) for cell in cells])
+        places = self._embedding.place([first[0]] * len(cells), centres)
+        distances = self._distances(places)
         similarity = correlation(distances)
-        shares, axes = similarity * self._pull, len(centre)
-        around = trend(self._space, self._trend, centre + self._around)
-        slopes = 2 * self._embedding.axis_weights * ((self._coordinates - centre[:, None]) @ shares)
-        slopes += (around[1 : 1 + axes] - around[1 + axes :]) / self._space.widths
-        return Site(
-            float(around[0] + self._mean + shares.sum()),
-            tuple(slopes.tolist()),
-            local_roughness(distances, self._roughness, self._typical),
-            place,
-            strmv(self._root, similarity.astype(np.float32), lower=1),
-        )
+        shares = similarity * self._pull
+        totals = shares.sum(axis=1)
+        around = (centres[:, None] + self._around).reshape(len(cells) * len(self._around), axes)
+        around = trend(self._space, self._trend, around).reshape(len(cells), -1)
+        slopes = 2 * self._embedding.axis_weights * (shares @ self._coordinates.T - totals[:, None] * centres)
+        slopes += (around[:, 1 : 1 + axes] - around[:, 1 + axes :]) / self._space.widths
+        levels = around[:, 0] + self._mean + totals
+        roughness = local_roughness(distances, self._roughness, self._typical)
+        explained = similarity.astype(np.float32) @ self._basis
+        return list(map(Site, levels.tolist(), map(tuple, slopes.tolist()), roughness.tolist(), places, explained))
 
 
 def trend(space: Space, curve: Floats, coordinates: Floats) -> Floats:
@@ -148,17 +167,21 @@ def trend(space: Space, curve: Floats, coordinates: Floats) -> Floats:
     return result
 
 
-def inverse_root(places: Floats, nugget: float) -> Floats:
-    """The inverse of the Cholesky factor of the runs' covariance."""
-    covariance = correlation(squared_distances(places, places)) + nugget * np.eye(len(places))
-    root: Floats = dtrtri(dpotrf(covariance, lower=1)[0], lower=1)[0]
-    root[np.abs(root) < 1e-15] = 0  # products of smaller ones would be denormal, and slow
-    return root
+def _decompose(places: Floats, residuals: Floats, nugget: float) -> tuple[Floats, NDArray[np.float32]]:
+    """Each run's pull on an estimate, and the few directions in which the runs explain most of the variance.
+
+    What the other directions explain is `NEGLIGIBLE`, and leaving them out only widens an estimate.
+    """
+    values, vectors = np.linalg.eigh(correlation(squared_distances(places, places)))
+    pull = vectors @ (residuals @ vectors / (values + nugget))
+    weakest = np.searchsorted(np.cumsum(values**2 / (values + nugget)) / len(values), NEGLIGIBLE * nugget)
+    return pull, (vectors[:, weakest:] / np.sqrt(values[weakest:] + nugget)).astype(np.float32)
 
 
-def local_roughness(distances: Floats, roughness: Floats, typical: float) -> float:
-    """The held-out error of the runs at these distances, with more weight on the nearer ones."""
-    rank = min(NEIGHBOURS, len(distances) - 1)
-    nearness = 1 / (distances + (np.partition(distances, rank)[rank] + 1e-9))
+def local_roughness(distances: Floats, roughness: Floats, typical: float) -> Floats:
+    """For each row of distances to the runs, their held-out error, with more weight on the nearer ones."""
+    rank = min(NEIGHBOURS, distances.shape[1] - 1)
+    nearness = 1 / (distances + (np.partition(distances, rank)[:, rank : rank + 1] + 1e-9))
     weights = nearness * nearness * nearness
-    return (1 - TYPICAL_SHARE) * float(weights @ roughness / weights.sum()) + TYPICAL_SHARE * typical
+    result: Floats = (1 - TYPICAL_SHARE) * (weights @ roughness) / weights.sum(axis=1) + TYPICAL_SHARE * typical
+    return result

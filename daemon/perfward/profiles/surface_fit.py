@@ -12,11 +12,11 @@ from perfward.profiles.bundle import Point, SurfaceFit
 from perfward.profiles.distribution import Floats
 from perfward.profiles.embedding import SPARE, Embedding, correlation, squared_distances
 from perfward.profiles.space import Settings, Space
-from perfward.profiles.surface import inverse_root, local_roughness, trend
+from perfward.profiles.surface import local_roughness, trend
 
 MIN_POINTS = 24
 MIN_SETTINGS = 6  # with fewer distinct settings, nothing shows how a new one would behave
-MAX_POINTS = 1500  # a forecast takes time in proportion to the square of this
+MAX_POINTS = 1500  # loading a bundle takes time in proportion to the cube of this
 FIT_POINTS = 1000
 SMALLEST_ERROR = 0.002  # keeps noise-free input from claiming perfect knowledge
 
@@ -69,12 +69,10 @@ def _fit_distances(places: Floats, residuals: Floats, owner: NDArray[np.intp]) -
         weights, nugget = np.exp(logs[:-1]), math.exp(logs[-1])
         scaled = places * np.sqrt(np.r_[weights, [weights.mean()] * SPARE])
         similarity = correlation(squared_distances(scaled, scaled))
-        factor = dpotrf(similarity + nugget * np.eye(n), lower=1)[0]
-        inverse = dpotri(factor, lower=1)[0]
-        inverse += np.tril(inverse, -1).T
+        inverse, log_determinant = _inverse(similarity + nugget * np.eye(n))
         solved = inverse @ residuals
         energy = solved @ residuals + n * SMALLEST_ERROR**2
-        value = n * math.log(energy) / 2 + np.log(factor.diagonal()).sum()
+        value = n * math.log(energy) / 2 + log_determinant / 2
         slope = (inverse - n / energy * np.outer(solved, solved)) / 2
         pull = slope * similarity
         by_column = 2 * ((pull @ scaled - pull.sum(axis=1)[:, None] * scaled) * scaled).sum(axis=0)
@@ -100,19 +98,27 @@ def _hold_out(
     """
     labels = {s: i for i, s in enumerate(dict.fromkeys(settings))}
     family = np.array([labels[s] for s in settings]) if len(labels) >= MIN_SETTINGS else np.arange(len(settings))
-    root = inverse_root(places, nugget)
-    pull, errors = root.T @ (root @ residuals), np.empty(len(places))
+    distances = squared_distances(places, places)
+    inverse = _inverse(correlation(distances) + nugget * np.eye(len(places)))[0]
+    pull, errors = inverse @ residuals, np.empty(len(places))
     for label in range(family.max() + 1):
         members = np.flatnonzero(family == label)
-        covariance = np.linalg.inv(root[:, members].T @ root[:, members])
+        covariance = np.linalg.inv(inverse[np.ix_(members, members)])
         missed = covariance @ pull[members]
         errors[members] = np.copysign(np.hypot(missed, SMALLEST_ERROR), missed) / np.sqrt(covariance.diagonal())
     sizes = np.abs(errors)
     local = [
-        local_roughness(row[family != label], sizes[family != label], float(sizes.mean()))
-        for row, label in zip(squared_distances(places, places), family, strict=True)
+        local_roughness(row[None, family != label], sizes[family != label], float(sizes.mean()))[0]
+        for row, label in zip(distances, family, strict=True)
     ]
     return _rounded(sizes), _rounded(np.sort(errors / local))
+
+
+def _inverse(covariance: Floats) -> tuple[Floats, float]:
+    """And the log of its determinant."""
+    factor = dpotrf(covariance, lower=1)[0]
+    lower = dpotri(factor, lower=1)[0]
+    return lower + np.tril(lower, -1).T, 2 * float(np.log(factor.diagonal()).sum())
 
 
 def _rounded(values: Floats) -> tuple[float, ...]:

@@ -10,11 +10,13 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import faust
+from aiokafka.errors import TopicAuthorizationFailedError
 from confluent_kafka import KafkaException
 
 from perfward.connectors import batch
 from perfward.connectors.kafka import slices
 from perfward.connectors.kafka.clients import Connection
+from perfward.connectors.kafka.doctor import check_group
 from perfward.connectors.kafka.partition import Partition
 from perfward.connectors.kafka.topics import Cluster, Topic
 from perfward.connectors.kafka.trouble import DENIED, UnreachableError, denied
@@ -59,8 +61,7 @@ class KafkaBackend:
                 for number in list(self._open):
                     await self._close(number)
             running.cancel()
-            with suppress(Exception):  # leaving the group is a courtesy; nothing depends on it
-                await asyncio.wait_for(app.stop(), 8)
+            await asyncio.wait([asyncio.create_task(app.stop())], timeout=5)  # leaving the group is only a courtesy
             self._thread.shutdown()
 
     async def use(self, catalog: Catalog) -> None:
@@ -73,7 +74,9 @@ class KafkaBackend:
     async def _prepare(self) -> Topic:
         while True:
             try:
-                return await self._call(lambda: Cluster(self._connection).prepare())
+                source = await self._call(lambda: Cluster(self._connection).prepare())
+                await self._call(check_group, self._connection)  # Faust would wait for ever, and in silence
+                return source
             except UnreachableError as error:
                 self._watch.waiting_for = str(error)
                 log.warning("waiting for Kafka", extra={"reason": str(error)})
@@ -177,9 +180,11 @@ class KafkaBackend:
         loop, swept = asyncio.get_running_loop(), 0.0
         while True:
             self._changed.clear()
-            crash = app.crash_reason or (running.exception() if running.done() else None)
+            crash = slices.crash_reason(app) or (running.exception() if running.done() else None)
             if self._failure is not None:
                 raise self._failure
+            if isinstance(crash, TopicAuthorizationFailedError):
+                raise denied(self._config, f"Read on the topic {self._config.topics.windows}")
             if crash is not None:
                 raise OperationError(f"the Kafka consumer failed ({crash!r}); run `perfward doctor`")
             for number in [n for n in self._open if n not in (self._assigned or ())]:

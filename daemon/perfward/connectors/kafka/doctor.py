@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import socket
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
@@ -12,9 +11,8 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaExcepti
 from perfward.connectors.kafka.clients import Connection
 from perfward.connectors.kafka.partition import transactional_id
 from perfward.connectors.kafka.topics import TIMEOUT, Cluster, Topic
-from perfward.connectors.kafka.trouble import DENIED, denied
+from perfward.connectors.kafka.trouble import DENIED, UnreachableError, denied, reach
 from perfward.errors import OperationError
-from perfward.formats.config import host_and_port
 
 
 class Finding(NamedTuple):
@@ -46,7 +44,7 @@ def examine(connection: Connection) -> Iterator[Finding]:
     if names.windows in topics and names.state in topics:
         check = partial(cluster.check_state, topics[names.windows], topics[names.state])
         yield _check(f"keep state in {names.state}", check)
-    yield _check(f"use the group {config.group}", partial(_group, connection))
+    yield _check(f"use the group {config.group}", partial(check_group, connection))
     for name in (names.windows, names.state):
         if name in topics:
             yield _check(f"read {name}", partial(_read, connection, name))
@@ -66,13 +64,11 @@ def _check(what: str, attempt: Callable[[], None]) -> Finding:
 
 
 def _reach(broker: str) -> None:
-    try:
-        socket.create_connection(host_and_port(broker), 5).close()
-    except OSError as error:
-        raise OperationError(f"{error.strerror or error}; correct the broker's advertised.listeners") from None
+    if (error := reach(broker)) is not None:
+        raise OperationError(f"{error.strerror or error}; correct the broker's advertised.listeners")
 
 
-def _group(connection: Connection) -> None:
+def check_group(connection: Connection) -> None:
     """Joining the group would make running workers rebalance, so this only asks for its offsets."""
     reader = Consumer(connection.reader(log_level=0))
     try:
@@ -82,7 +78,7 @@ def _group(connection: Connection) -> None:
         if any(error and error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED for error in errors):
             raise denied(connection.config, f"Read on the group {connection.config.group}") from None
         if exception.args[0].code() == KafkaError._TIMED_OUT:
-            raise OperationError(
+            raise UnreachableError(
                 "no coordinator answers; check the broker's offsets.topic.replication.factor"
             ) from None
     finally:

@@ -60,6 +60,13 @@ class Cursors:
         self.behind.pop(partition, None)
 
 
+def crash_reason(app: faust.App) -> BaseException | None:
+    """A failure in the consumer's thread does not always reach the application."""
+    consumer: Any = app.consumer
+    reason: BaseException | None = app.crash_reason or consumer.crash_reason or consumer._thread.crash_reason
+    return reason
+
+
 def install(app: faust.App, cursors: Cursors) -> None:
     class Thread(driver.AIOKafkaConsumerThread):
         def _create_worker_consumer(self, transport: driver.Transport) -> Any:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import socket
+
 from confluent_kafka import KafkaError
 
 from perfward.errors import OperationError
-from perfward.formats.config import Kafka
+from perfward.formats.config import Kafka, host_and_port
 
 DENIED = (
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
@@ -24,6 +26,15 @@ def denied(config: Kafka, needs: str) -> OperationError:
     return OperationError(f"the broker denies access; grant {user} {needs} (docs/kafka.md lists the ACLs)")
 
 
+def reach(broker: str) -> OSError | None:
+    """What stands in the way of a plain TCP connection, if anything."""
+    try:
+        socket.create_connection(host_and_port(broker), 3).close()
+    except OSError as error:
+        return error
+    return None
+
+
 def cannot_connect(config: Kafka, errors: list[KafkaError]) -> OperationError:
     """From what librdkafka reported while it tried."""
     brokers = ", ".join(config.brokers)
@@ -39,7 +50,7 @@ def cannot_connect(config: Kafka, errors: list[KafkaError]) -> OperationError:
         )
     if "unsupported sasl mechanism" in text:
         return OperationError(f"{brokers} does not offer that SASL mechanism; change kafka.sasl.mechanism")
-    if "sasl" in text and "not valid given the current sasl state" in text:
+    if "current sasl state" in text or "illegal_sasl_state" in text:
         return OperationError(f"{brokers} does not use SASL on this port; remove kafka.sasl, or use its SASL port")
     if any(error.code() == KafkaError._AUTHENTICATION for error in errors) and config.sasl:
         return OperationError(
@@ -49,10 +60,10 @@ def cannot_connect(config: Kafka, errors: list[KafkaError]) -> OperationError:
         return UnreachableError(f"a host name in {brokers} is not known; check its spelling and the DNS")
     if "refused" in text:
         return UnreachableError(f"nothing is listening at {brokers}; check the address, and that the broker runs")
-    if "disconnected" in text or "handshake" in text:
+    if any(reach(broker) is None for broker in config.brokers):
         if config.tls:
             guess = "check that this port uses TLS, and whether it needs kafka.sasl or a client certificate"
         else:
             guess = "if this port uses TLS or SASL, set kafka.tls or kafka.sasl"
-        return UnreachableError(f"{brokers} accepts the connection and then drops it; {guess}")
+        return UnreachableError(f"{brokers} accepts the connection but does not answer; {guess}")
     return UnreachableError(f"{brokers} does not answer; check the address, any firewall, and the broker's listeners")

@@ -1,0 +1,1 @@
+"""Four-week replays of public measurements with injected faults."""

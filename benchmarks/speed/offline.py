@@ -1,0 +1,118 @@
+"""The bound, `replay`, `profiles build`, and memory."""
+
+from __future__ import annotations
+
+import gc
+import json
+import time
+import timeit
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.speed import workload
+from benchmarks.speed.workload import WEEK, timed
+from perfward.detection.bound import Bound, fold
+from perfward.detection.model import Model
+from perfward.detection.policy import Policy
+from perfward.fleet.catalog import Catalog, Entry
+from perfward.fleet.fleet import Fleet
+from perfward.formats.bundle_file import read_bundle
+from perfward.profiles.distribution import Distribution
+
+NOW = 2**42
+
+
+def bound(_: Path) -> None:
+    random = np.random.default_rng(0)
+    steps = [Distribution(random.standard_t(3, 120) * 0.05) for _ in range(3)]
+    path, samples = fold([Bound.of(step) for step in steps]), [np.array(step.samples) for step in steps]
+
+    def monte_carlo(ratio: float = -0.3) -> float:
+        splits = random.dirichlet(np.ones(len(steps)), 10_000) * ratio
+        return float(
+            sum((1 + s.searchsorted(splits[:, i], "right")) / (len(s) + 1) for i, s in enumerate(samples)).min()
+        )
+
+    slow = min(timeit.repeat(monte_carlo, number=20)) / 20
+    fast = min(timeit.repeat(lambda: path.p_value(-0.3), number=100_000)) / 100_000
+    folding = min(timeit.repeat(lambda: fold([Bound.of(step) for step in steps]), number=20)) / 20
+    print(
+        f"bound on a known path: {fast * 1e6:.2f} us; 10,000 Monte Carlo splits: {slow * 1e6:.0f} us; {slow / fast:.0f} times faster"
+    )
+    print(f"  p = {path.p_value(-0.3):.4f} against {monte_carlo():.4f}; folding the path once: {folding * 1e6:.0f} us")
+
+
+def json_loop(path: Path) -> float:
+    began = time.process_time()
+    with path.open() as file:
+        for line in file:
+            json.dumps(json.loads(line))
+    return time.process_time() - began
+
+
+def half_space_trees(path: Path) -> float:
+    from river import anomaly, preprocessing
+
+    began = time.process_time()
+    models = {}
+    with path.open() as file:
+        for window in map(json.loads, file):
+            if window["service"] not in models:
+                models[window["service"]] = preprocessing.MinMaxScaler() | anomaly.HalfSpaceTrees(seed=1)
+            features = window["config"] | window["workload"] | {"throughput": window["throughput"]}
+            models[window["service"]].score_one(features)
+            models[window["service"]].learn_one(features)
+    return time.process_time() - began
+
+
+def _replay(folder: Path, bundle: Path, services: int) -> tuple[Path, float, float]:
+    """The file, replay's CPU, and that of the JSON loop, averaged over a run before and a run after."""
+    path = folder / f"{services}.jsonl"
+    path.write_bytes(b"\n".join(workload.fleet(services, 4 * WEEK)))
+    before = json_loop(path)
+    cpu = timed("replay", "--profiles", bundle, path, "--out", folder / "verdicts.jsonl")
+    return path, cpu, (before + json_loop(path)) / 2
+
+
+def replay(folder: Path) -> None:
+    bundle = workload.build(folder)[0]
+    _, few, _ = _replay(folder, bundle, 5)
+    path, many, loop = _replay(folder, bundle, 50)
+    each = many / (50 * 4 * WEEK) * 1e6
+    print(
+        f"replay of 50 services: {many:.1f} s, {each:.0f} us a window; the JSON loop: {loop:.1f} s; {many / loop:.1f} times its CPU"
+    )
+    print(f"ten times the services: {many:.1f} s against {few:.1f} s; {many / few:.1f} times", flush=True)
+    trees = half_space_trees(path)
+    print(f"River's HalfSpaceTrees on the same windows: {trees:.1f} s; replay is {trees / many:.1f} times faster")
+
+
+def build(folder: Path) -> None:
+    small, medium, large = (workload.build(folder, runs)[1] for runs in (170, 1700, 17_000))
+    print(f"profiles build of 170, 1,700 and 17,000 runs: {small:.1f}, {medium:.1f} and {large:.1f} s")
+    print(f"ten times the measurements: {medium / small:.1f} and {large / medium:.1f} times")
+
+
+def memory(folder: Path) -> None:
+    """What the allocator holds for a service: the fall in traced memory when it is dropped."""
+    import tracemalloc
+
+    catalog = Catalog((Entry(Model(read_bundle(workload.build(folder)[0])[0]), Policy()),))
+    for weeks in (4, 40):
+        fleet = Fleet(catalog)
+        tracemalloc.start()
+        for line in workload.windows(0, weeks * WEEK):
+            fleet.handle(line, NOW)
+            written = sum(len(value) for _, _, value in fleet.changes() if value)
+        stored = fleet.services["service-0"].size()
+        del fleet.catalog
+        gc.collect()
+        held = tracemalloc.get_traced_memory()[0]
+        del fleet
+        gc.collect()
+        held -= tracemalloc.get_traced_memory()[0]
+        tracemalloc.stop()
+        print(
+            f"after {weeks} weeks: {held / 1000:.0f} KB of memory, {stored / 1000:.0f} KB stored, {written} bytes written by the last window"
+        )

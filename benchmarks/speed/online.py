@@ -1,0 +1,126 @@
+"""The Kafka daemon, against a real broker."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import msgspec
+
+from benchmarks.speed import workload
+from benchmarks.speed.offline import NOW
+from perfward.connectors.kafka.clients import owner
+from perfward.detection.model import Model
+from perfward.detection.policy import Policy
+from perfward.fleet.catalog import Catalog, Entry
+from perfward.fleet.fleet import Fleet
+from perfward.formats.bundle_file import read_bundle
+from tests.support.kafka import Broker, Deployment
+from tests.support.processes import Daemon, Process, eventually
+
+PARTITIONS = 6
+MANY = 10_000
+
+
+def _cpu(process: Process) -> float:
+    fields = Path(f"/proc/{process.popen.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def _rate(site: Deployment, launch: Callable[[], Process], lines: list[bytes], warm: int) -> float:
+    """Windows per CPU-second, on a backlog, once the process is up and has done `warm` of them."""
+    for kind in ("windows", "verdicts"):
+        site.broker.create(site.topics[kind], PARTITIONS)
+    process, verdicts = launch(), site.reader("verdicts")
+    try:
+        site.send(lines[:warm])
+        verdicts.wait(warm, 300)
+        before = _cpu(process)
+        site.send(lines[warm:])
+        verdicts.wait(len(lines), 600)
+        return (len(lines) - warm) / (_cpu(process) - before)
+    finally:
+        process.kill()
+
+
+def kafka(folder: Path) -> None:
+    bundle = workload.build(folder)[0]
+    with Broker(folder) as broker:
+        stock = Deployment(broker, folder, bundle, PARTITIONS)
+        command = [sys.executable, "-m", "benchmarks.speed.stock_faust", broker.address, stock.name]
+        yardstick = _rate(stock, lambda: Process(command, folder / "stock.log"), workload.fleet(50, 600), 1000)
+        print(f"a stock Faust agent: {yardstick:.0f} windows per CPU-second", flush=True)
+        # With few services, a batch has many windows of each, and stores its state once. With many, once a window.
+        for services, count, warm in ((50, 2016, 20), (2000, 60, 12)):
+            site = Deployment(broker, folder, bundle, PARTITIONS, session_timeout_seconds=20)
+            rate = _rate(
+                site, lambda: Daemon(folder, "--config", site.config), workload.fleet(services, count), services * warm
+            )
+            print(
+                f"the daemon, {services} services: {rate:.0f} windows per CPU-second; {rate / yardstick:.1f} times",
+                flush=True,
+            )
+
+
+def _four_weeks_of_state(bundle: Path) -> dict[str, bytes]:
+    fleet, parts = Fleet(Catalog((Entry(Model(read_bundle(bundle)[0]), Policy()),))), defaultdict(bytes)
+    for line in workload.windows(0, 4 * workload.WEEK):
+        fleet.handle(line, NOW)
+    parts.update({part: value for _, part, value in fleet.changes() if value})
+    return parts
+
+
+def many(folder: Path) -> None:
+    """Every service is given a copy of one service's state after four weeks, as if just compacted."""
+    bundle = workload.build(folder)[0]
+    parts = _four_weeks_of_state(bundle)
+    with Broker(folder) as broker:
+        site = Deployment(broker, folder, bundle, PARTITIONS, session_timeout_seconds=6, write_timeout_seconds=30)
+        broker.create(site.topics["state"], PARTITIONS, cleanup_policy="compact")
+        for number in range(MANY):
+            partition = owner(name := f"service-{number}", PARTITIONS)
+            for part, value in parts.items():
+                site.producer.produce(site.topics["state"], value, f"{part} {name}", partition)
+            if number % 200 == 0:
+                site.producer.flush()
+        site.producer.flush()
+        began, daemon = time.monotonic(), Daemon(folder, "--config", site.config)
+        try:
+            eventually(lambda: daemon.get("/-/ready").status_code == 200, "the restore", 600)
+            print(
+                f"{MANY} services, {MANY * len(parts)} records: ready {time.monotonic() - began:.1f} s after the start"
+            )
+            resident = daemon.metric("process_resident_memory_bytes")[None]
+            print(
+                f"  {daemon.metric('perfward_services')[None]:.0f} services in {resident / 1e6:.0f} MB of resident memory"
+            )
+            scrapes, pauses = _scrape_while_probing(daemon)
+            rebalances = (
+                sum(
+                    msgspec.json.decode(line)["message"] == "partitions assigned"
+                    for line in daemon.output().splitlines()
+                )
+                - 1
+            )
+            print(
+                f"  ten scrapes in a row: at most {max(scrapes):.2f} s; the event loop paused at most {max(pauses):.2f} s"
+            )
+            print(f"  rebalances with a 6 s session: {rebalances}")
+        finally:
+            daemon.kill()
+
+
+def _scrape_while_probing(daemon: Daemon) -> tuple[list[float], list[float]]:
+    def seconds(path: str) -> float:
+        return daemon.get(path).raise_for_status().elapsed.total_seconds()
+
+    scraping, pauses = ThreadPoolExecutor(1).submit(lambda: [seconds("/metrics") for _ in range(10)]), []
+    while not scraping.done():
+        pauses.append(seconds("/-/healthy"))
+        time.sleep(0.05)
+    return scraping.result(), pauses
