@@ -37,9 +37,8 @@ def bound(_: Path) -> None:
     slow = min(timeit.repeat(monte_carlo, number=20)) / 20
     fast = min(timeit.repeat(lambda: path.p_value(-0.3), number=100_000)) / 100_000
     folding = min(timeit.repeat(lambda: fold([Bound.of(step) for step in steps]), number=20)) / 20
-    print(
-        f"bound on a known path: {fast * 1e6:.2f} us; 10,000 Monte Carlo splits: {slow * 1e6:.0f} us; {slow / fast:.0f} times faster"
-    )
+    print(f"bound on a known path: {fast * 1e6:.2f} us; 10,000 Monte Carlo splits: {slow * 1e6:.0f} us")
+    print(f"  {slow / fast:.0f} times faster")
     print(f"  p = {path.p_value(-0.3):.4f} against {monte_carlo():.4f}; folding the path once: {folding * 1e6:.0f} us")
 
 
@@ -80,9 +79,8 @@ def replay(folder: Path) -> None:
     _, few, _ = _replay(folder, bundle, 5)
     path, many, loop = _replay(folder, bundle, 50)
     each = many / (50 * 4 * WEEK) * 1e6
-    print(
-        f"replay of 50 services: {many:.1f} s, {each:.0f} us a window; the JSON loop: {loop:.1f} s; {many / loop:.1f} times its CPU"
-    )
+    print(f"replay of 50 services: {many:.1f} s, {each:.0f} us a window; the JSON loop: {loop:.1f} s")
+    print(f"  {many / loop:.1f} times its CPU")
     print(f"ten times the services: {many:.1f} s against {few:.1f} s; {many / few:.1f} times", flush=True)
     trees = half_space_trees(path)
     print(f"River's HalfSpaceTrees on the same windows: {trees:.1f} s; replay is {trees / many:.1f} times faster")
@@ -113,6 +111,5 @@ def memory(folder: Path) -> None:
         gc.collect()
         held -= tracemalloc.get_traced_memory()[0]
         tracemalloc.stop()
-        print(
-            f"after {weeks} weeks: {held / 1000:.0f} KB of memory, {stored / 1000:.0f} KB stored, {written} bytes written by the last window"
-        )
+        print(f"after {weeks} weeks: {held / 1000:.0f} KB of memory, {stored / 1000:.0f} KB stored")
+        print(f"  {written} bytes written by the last window")

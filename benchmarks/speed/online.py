@@ -8,9 +8,8 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-
-import msgspec
 
 from benchmarks.speed import workload
 from benchmarks.speed.offline import NOW
@@ -58,13 +57,9 @@ def kafka(folder: Path) -> None:
         # With few services, a batch has many windows of each, and stores its state once. With many, once a window.
         for services, count, warm in ((50, 2016, 20), (2000, 60, 12)):
             site = Deployment(broker, folder, bundle, PARTITIONS, session_timeout_seconds=20)
-            rate = _rate(
-                site, lambda: Daemon(folder, "--config", site.config), workload.fleet(services, count), services * warm
-            )
-            print(
-                f"the daemon, {services} services: {rate:.0f} windows per CPU-second; {rate / yardstick:.1f} times",
-                flush=True,
-            )
+            launch = partial(Daemon, folder, "--config", site.config)
+            rate = _rate(site, launch, workload.fleet(services, count), services * warm)
+            print(f"the daemon, {services} services: {rate:.0f} windows per CPU-second; {rate / yardstick:.1f} times")
 
 
 def _four_weeks_of_state(bundle: Path) -> dict[str, bytes]:
@@ -96,19 +91,11 @@ def many(folder: Path) -> None:
                 f"{MANY} services, {MANY * len(parts)} records: ready {time.monotonic() - began:.1f} s after the start"
             )
             resident = daemon.metric("process_resident_memory_bytes")[None]
-            print(
-                f"  {daemon.metric('perfward_services')[None]:.0f} services in {resident / 1e6:.0f} MB of resident memory"
-            )
+            print(f"  {daemon.metric('perfward_services')[None]:.0f} services in {resident / 1e6:.0f} MB resident")
             scrapes, pauses = _scrape_while_probing(daemon)
-            rebalances = (
-                sum(
-                    msgspec.json.decode(line)["message"] == "partitions assigned"
-                    for line in daemon.output().splitlines()
-                )
-                - 1
-            )
+            rebalances = daemon.output().count("partitions assigned") - 1
             print(
-                f"  ten scrapes in a row: at most {max(scrapes):.2f} s; the event loop paused at most {max(pauses):.2f} s"
+                f"  ten scrapes in a row: at most {max(scrapes):.2f} s; longest pause of the loop {max(pauses):.2f} s"
             )
             print(f"  rebalances with a 6 s session: {rebalances}")
         finally:

@@ -23,12 +23,14 @@ DRIFT_GAIN = 0.25
 MAX_RISE = 0.03  # drift upwards stops here; a larger gain has to last, and then renews the reference
 DRIFT_KEPT = 0.9  # when settings change: drift cannot be confirmed across the change, so errors must fade
 VARIANCE_GAIN = 1 / 32
+LEAST_VARIANCE = SMALLEST_SIGMA**2
 CLIP = 3.0  # standard deviations; no single window moves drift or variance by more
 RENEW_AFTER = 72  # a gain must last a quarter of the reference's own record, or else this many windows
 SURPRISES = 24
 USUAL_SURPRISE = 50  # per cent of the forecast's spread, which three in four errors should stay within
 KNEE = 0.9  # throughput that follows demand by less than this share is near saturation
 SATURATION_SHARE = 0.7  # of the way down to plain saturation, which a forecast's spread must cover
+CHARTED = 0.25  # the way is taken as no longer than this at a demand that the service has met under other settings
 
 
 class Sample(msgspec.Struct, array_like=True, gc=False):
@@ -90,16 +92,19 @@ class Baseline:
             sigma = math.sqrt((habits.variance + counting) * (1 + 1 / reference.count))
             return Expectation(reference, anchor, sigma, counting)
         if self._forecast is None or self._forecast[0] != sample.cell:
-            if not (trusted := self.references.trusted()):
+            if (found := self.model.forecast(self.references, sample.cell, habits.scale)) is None:
                 return None
-            self._forecast = sample.cell, self.model.forecast(trusted, sample.cell, habits.scale)
+            self._forecast = sample.cell, found
         forecast = self._forecast[1]
         anchor = min(max(forecast.at(sample.coordinates), -100.0), 100.0)
         counting = self._counting(anchor, sample)
         sigma = math.sqrt(habits.variance + counting)
+        saturation = anchor - self._saturation_floor(sample, anchor)
+        if saturation > CHARTED and forecast.basis[:1] == ("local_profile",) and not self._highest(sample.cell):
+            saturation = CHARTED
         widening = max(
             self._distrust() if forecast.reference.settings != sample.cell[0] else 1.0,
-            SATURATION_SHARE * (anchor - self._saturation_floor(sample, anchor)) / forecast.spread,
+            SATURATION_SHARE * saturation / forecast.spread,
         )
         bound = NoisyBound(forecast.path, forecast.stretch * widening, self.repeats.quantiles * sigma)
         return Expectation(forecast.reference, anchor, sigma, counting, forecast, bound, widening)
@@ -142,7 +147,8 @@ class Baseline:
         if gained:
             habits.gaining, habits.gains = habits.gaining + 1, [*habits.gains, gain][-TRUSTED:]
             if habits.gaining >= min(reference.confirmed // 4, RENEW_AFTER) and len(habits.gains) == TRUSTED:
-                sample = replace(sample, level=expectation.anchor + median(habits.gains))
+                # The least of them, since a reference that is too low is mended here and one too high pages.
+                sample = replace(sample, level=expectation.anchor + min(habits.gains))
                 habits.drift, habits.gaining, habits.gains = min(habits.drift, 0.0), 0, []
                 reference = self._create(sample, reference.slopes, trusted=True)
         else:
@@ -154,14 +160,16 @@ class Baseline:
     def hear(self, error: float, counting: float) -> float:
         """Add a standardised error to the repeat profile and the variance. Gives it back clipped."""
         habits = self.habits
-        habits.errors += ERROR.pack(max(min(error, 1e6), -1e6))
+        habits.errors += ERROR.pack(error)
         heard = habits.batches * BATCH + len(habits.errors) // ERROR.size
         if len(habits.errors) == BATCH * ERROR.size:
             self.repeats.add(habits.batches, habits.errors)
             habits.errors, habits.batches = b"", habits.batches + 1
-        error = max(min(error, CLIP), -CLIP)
-        change = max(VARIANCE_GAIN, 1 / (heard + 3)) * (error * error - 1) * (habits.variance + min(counting, 1.0))
-        habits.variance = min(max(habits.variance + change, SMALLEST_SIGMA**2), 4.0)
+        if not -CLIP < error < CLIP:
+            error = math.copysign(CLIP, error)
+        gain = VARIANCE_GAIN if heard > BATCH else 1 / (heard + 3)
+        variance = habits.variance + gain * (error * error - 1) * (habits.variance + min(counting, 1.0))
+        habits.variance = variance if LEAST_VARIANCE < variance < 4 else min(max(variance, LEAST_VARIANCE), 4.0)
         return error
 
     def note_surprise(self, error: float, expectation: Expectation) -> None:
@@ -169,6 +177,11 @@ class Baseline:
         if expectation.forecast is not None:
             share = abs(error) / (expectation.forecast.spread + 2 * expectation.sigma)
             self.habits.surprises = [*self.habits.surprises, round(100 * min(share, 10.0))][-SURPRISES:]
+
+    def settle(self, sample: Sample, expectation: Expectation) -> None:
+        """Make this level its condition's reference."""
+        slopes = (expectation.forecast or expectation.reference).slopes
+        self._absorb(self._create(sample, slopes, trusted=True), sample)
 
     def restart_from(self, sample: Sample) -> None:
         """Make this level the only reference."""

@@ -139,13 +139,14 @@ class Detector:
             baseline.note_surprise(result.ratio, expectation)
         if head.loss is not None:
             continues = head.loss.follow(baseline, before, sample, expectation, result)
-            # A loss that is not yet confirmed is carried only across a slight move, where it is plain to see.
-            carried = expectation.forecast is not None and before.cell[0] == sample.cell[0]
-            if continues and (phase == "firing" or (carried and head.loss.last < 1.5 * baseline.allowance)):
+            # A loss that is not yet confirmed is carried to a new condition only if it is plain to see there.
+            moved = expectation.forecast and before.cell != sample.cell
+            plain = max(head.loss.last, result.ratio) < 1.5 * baseline.allowance
+            if continues and (phase == "firing" or (moved and plain)):
                 bad, code = True, "loss_continues"
                 if 0 < policy.settle_after <= head.loss.doubt and not window.transitional:
                     self._stand_down()
-                    baseline.learn(sample, expectation, math.inf)
+                    baseline.settle(sample, expectation)
                     return "settled"
         if bad or phase != "inactive":
             name = f"{window.service}@{timestamp(window.start)}"

@@ -12,6 +12,7 @@ from statistics import median
 import msgspec
 
 from perfward.detection.baseline import Baseline, Expectation, Sample
+from perfward.detection.references import TRUSTED
 from perfward.detection.scoring import Score
 
 # Against a recovery in the very window in which the workload changes, or the configuration.
@@ -55,7 +56,9 @@ class Loss(msgspec.Struct, array_like=True, gc=False):
                 carried -= _bias(carried, size, state, 0.3 * sum(gap for _, gap in shifts), noise, WORKLOAD_ODDS)
                 self.bias = min(max(score.ratio - carried, -3 * uncertainty), 3 * uncertainty)
             else:
-                odds = CONFIG_ODDS if reconfigured(baseline, before, sample) else WORKLOAD_ODDS
+                odds = (
+                    CONFIG_ODDS if baseline.model.space.reconfigured(before.cell[0], sample.cell[0]) else WORKLOAD_ODDS
+                )
                 self.bias = _bias(score.ratio, size, size if self.last < recovery else 0.0, uncertainty, noise, odds)
         self.last = score.ratio - self.bias
         if self.last < recovery:
@@ -64,15 +67,11 @@ class Loss(msgspec.Struct, array_like=True, gc=False):
             self.recent, self.last, self.bias, self.proven = [score.ratio], score.ratio, 0.0, False
         else:
             return False
-        if score.anomalous and (expectation.forecast is None or score.ratio < max(CLEAR_CUT * score.margin, COLLAPSE)):
+        established = expectation.forecast is None and expectation.reference.count >= TRUSTED
+        if score.anomalous and (established or score.ratio < max(CLEAR_CUT * score.margin, COLLAPSE)):
             self.proven = True
         self.doubt = 0 if self.proven and (score.anomalous or score.ratio < recovery) else self.doubt + 1
         return True
-
-
-def reconfigured(baseline: Baseline, before: Sample, sample: Sample) -> bool:
-    changes = zip(baseline.model.space.discrete, before.cell[0], sample.cell[0], strict=True)
-    return any(old != new and parameter.role == "config" for parameter, old, new in changes)
 
 
 def _bias(ratio: float, size: float, state: float, uncertainty: float, noise: float, odds: float) -> float:

@@ -11,12 +11,12 @@ import numpy as np
 
 from perfward.detection.bound import Bound, fold
 from perfward.detection.noise import standardise
-from perfward.detection.references import Reference
+from perfward.detection.references import Reference, References
 from perfward.profiles.bundle import Bundle
 from perfward.profiles.distribution import Distribution, Floats
-from perfward.profiles.space import Amounts, Cell, Settings
+from perfward.profiles.space import Amounts, Cell, Settings, moved
 from perfward.profiles.steps import Step, StepProfiles, steps_between
-from perfward.profiles.surface import Surface
+from perfward.profiles.surface import Estimate, Surface
 from perfward.profiles.surface_fit import MIN_SETTINGS
 
 SPREAD_AT = 0.02  # a path's spread is how far its bound at this level lies below its centre
@@ -66,15 +66,24 @@ class Model:
         self._bound = lru_cache(maxsize=1024)(self._fold)
         self._route = lru_cache(maxsize=16384)(self._discrete_route)
 
-    def forecast(self, references: dict[Cell, Reference], cell: Cell, scale: int) -> Forecast:
+    def forecast(self, stored: References, cell: Cell, scale: int) -> Forecast | None:
         """Chosen from conditions and profiles alone, never from the throughput that is to be judged."""
+        if self._surface is not None and (axis := self.space.demand_axis) is not None:
+            for beside in (moved(cell, axis, -1), moved(cell, axis, 1)):
+                if (reference := stored.by_cell.get(beside)) is not None and reference.trusted:
+                    estimate = self._surface.step(cell, beside, reference.at(self.space.centre(beside)), scale)
+                    return self._local_forecast(reference, cell, estimate)
+        if not (references := stored.trusted()):
+            return None
         if self._surface is not None:
-            peers = references
+            cells = list(references)
             for i, setting in enumerate(cell[0]):
                 if setting not in self._seen[i]:  # then only a reference with that same setting can speak for it
-                    peers = {c: r for c, r in peers.items() if c[0][i] == setting}
-            if peers:
-                return self._local_forecast(self._surface, peers, cell, scale)
+                    cells = [other for other in cells if other[0][i] == setting]
+            if cells:
+                cells = self._surface.nearest(cell, cells, NEAREST_REFERENCES)
+                estimate = self._surface.estimate(cell, cells, self._centred(references, cells), scale)
+                return self._local_forecast(references[cells[estimate.reference]], cell, estimate)
         return self._path_forecast(references, cell)
 
     def scale(self, references: dict[Cell, Reference]) -> int:
@@ -96,12 +105,8 @@ class Model:
     def _centred(self, references: dict[Cell, Reference], cells: list[Cell]) -> Floats:
         return np.array([references[cell].at(self.space.centre(cell)) for cell in cells])
 
-    def _local_forecast(self, surface: Surface, references: dict[Cell, Reference], cell: Cell, scale: int) -> Forecast:
-        cells = list(references)
-        if len(cells) > NEAREST_REFERENCES:
-            cells = surface.nearest(cell, cells, NEAREST_REFERENCES)
-        level, slopes, width, chosen = surface.estimate(cell, cells, self._centred(references, cells), scale)
-        reference = references[cells[chosen]]
+    def _local_forecast(self, reference: Reference, cell: Cell, estimate: Estimate) -> Forecast:
+        level, slopes, width, _ = estimate
         if reference.settings != cell[0]:
             width *= self._caution
         spread, basis = _spread(self._local) * width, ("local_profile", *self._basis)

@@ -11,6 +11,8 @@ from perfward.detection.baseline import Baseline, Expectation, Sample
 from perfward.detection.bound import SMALLEST_P
 
 NOISE_MULTIPLE = 4.0  # on a noisy service, two windows at p = 0.02 come by chance about once a week
+# Workload changes far more often than configuration, and unlike it does not cause faults.
+WORKLOAD_MULTIPLE = 1.5
 COUNT_MULTIPLE = 3.3  # standard deviations of a Poisson count
 MANY = 1e5  # requests in a window, from which on counting noise no longer matters
 
@@ -21,7 +23,6 @@ class Score(msgspec.Struct, gc=False):
     anomalous: bool
     expected: float
     lower: float
-    critical: float  # the ratio below which the p-value is at most alpha
     margin: float  # the ratio below which the window is anomalous
     extrapolated: bool
 
@@ -37,6 +38,9 @@ def score(baseline: Baseline, sample: Sample, throughput: float, expectation: Ex
     else:
         p_value, critical = expectation.bound.p_value(ratio), expectation.bound.quantile(baseline.policy.alpha)
         extrapolated = p_value < expectation.forecast.resolution + 2 / (len(repeats.distribution) + 1)
+        old, new = expectation.reference.settings, sample.cell[0]
+        if old != new and not baseline.model.space.reconfigured(old, new):
+            critical *= WORKLOAD_MULTIPLE
     margin = min(critical, -NOISE_MULTIPLE * sigma * repeats.spread, baseline.allowance - drift)
     lower = expected * math.exp(margin)
     if baseline.model.counted and (count := expected * sample.seconds) < MANY:
@@ -45,4 +49,4 @@ def score(baseline: Baseline, sample: Sample, throughput: float, expectation: Ex
         lower = min(lower, fewest / sample.seconds)
         if lower * sample.seconds <= 0.5:  # not even an empty window would be evidence
             lower = 0.0
-    return Score(ratio, max(p_value, SMALLEST_P), throughput < lower, expected, lower, critical, margin, extrapolated)
+    return Score(ratio, max(p_value, SMALLEST_P), throughput < lower, expected, lower, margin, extrapolated)

@@ -222,6 +222,9 @@ class Space(msgspec.Struct, frozen=True, dict=True):
     def values(self, condition: Condition) -> dict[str, Setting]:
         return dict(zip(self.names, condition.settings + condition.amounts, strict=True))
 
+    def reconfigured(self, old: Settings, new: Settings) -> bool:
+        return self.settings_by_role(old)[0] != self.settings_by_role(new)[0]
+
     def config(self, condition: Condition) -> dict[str, Setting]:
         config = self.settings_by_role(condition.settings)[0]
         amounts = zip(self.continuous, condition.amounts, strict=True)

@@ -9,6 +9,7 @@ estimate was for the neighbouring runs, each with its own measurements held out.
 
 from __future__ import annotations
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -105,6 +106,16 @@ class Surface:
         variance = max(float(covariance[n, n] - covariance[n, :n] @ weights), self._nugget)
         level = sites[n].level + base + float(weights @ (offsets - base))
         return Estimate(level, sites[n].slopes, variance**0.5 * sites[n].roughness, int(weights.round(4).argmax()))
+
+    def step(self, target: Cell, cell: Cell, level: float, scale: int) -> Estimate:
+        """`estimate` from the next cell of demand alone, which is most forecasts and needs no matrix."""
+        new, old = self._site(target, scale), self._site(cell, scale)
+        gap, explained = new.place - old.place, new.explained - old.explained
+        variance = 2 * (1 + OWN_SHAPE) * -math.expm1(-float(gap @ gap)) - float(explained @ explained)
+        variance += 2 * (OWN_CURVE * -math.expm1(-1 / 16) + self._nugget)
+        return Estimate(
+            level + new.level - old.level, new.slopes, max(variance, self._nugget) ** 0.5 * new.roughness, 0
+        )
 
     def scale(self, cells: list[Cell], levels: Floats, axis: int) -> int:
         """By how many cells of demand a service is larger than the test bed: where their curves fit best."""
