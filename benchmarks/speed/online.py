@@ -31,8 +31,8 @@ def _cpu(process: Process) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def _rate(site: Deployment, launch: Callable[[], Process], lines: list[bytes], warm: int) -> float:
-    """Windows per CPU-second, on a backlog, once the process is up and has done `warm` of them."""
+def _rate(site: Deployment, launch: Callable[[], Process], lines: list[bytes], warm: int, at_once: int) -> float:
+    """Windows per CPU-second, once the process is up and has done `warm` of them."""
     for kind in ("windows", "verdicts"):
         site.broker.create(site.topics[kind], PARTITIONS)
     process, verdicts = launch(), site.reader("verdicts")
@@ -40,8 +40,9 @@ def _rate(site: Deployment, launch: Callable[[], Process], lines: list[bytes], w
         site.send(lines[:warm])
         verdicts.wait(warm, 300)
         before = _cpu(process)
-        site.send(lines[warm:])
-        verdicts.wait(len(lines), 600)
+        for first in range(warm, len(lines), at_once):
+            site.send(lines[first : first + at_once])
+            verdicts.wait(min(first + at_once, len(lines)), 600)
         return (len(lines) - warm) / (_cpu(process) - before)
     finally:
         process.kill()
@@ -50,16 +51,15 @@ def _rate(site: Deployment, launch: Callable[[], Process], lines: list[bytes], w
 def kafka(folder: Path) -> None:
     bundle = workload.build(folder)[0]
     with Broker(folder) as broker:
-        stock = Deployment(broker, folder, bundle, PARTITIONS)
-        command = [sys.executable, "-m", "benchmarks.speed.stock_faust", broker.address, stock.name]
-        yardstick = _rate(stock, lambda: Process(command, folder / "stock.log"), workload.fleet(50, 600), 1000)
-        print(f"a stock Faust agent: {yardstick:.0f} windows per CPU-second", flush=True)
-        # With few services, a batch has many windows of each, and stores its state once. With many, once a window.
-        for services, count, warm in ((50, 2016, 20), (2000, 60, 12)):
-            site = Deployment(broker, folder, bundle, PARTITIONS, session_timeout_seconds=20)
-            launch = partial(Daemon, folder, "--config", site.config)
-            rate = _rate(site, launch, workload.fleet(services, count), services * warm)
-            print(f"the daemon, {services} services: {rate:.0f} windows per CPU-second; {rate / yardstick:.1f} times")
+        # In a backlog, a batch has many windows of a service and stores its state once. Live, that is once a window.
+        for case, services, count, at_once in (("a backlog", 50, 2016, 10**9), ("live", 2000, 40, 2000)):
+            lines = workload.fleet(services, count)
+            stock, site = (Deployment(broker, folder, bundle, PARTITIONS, session_timeout_seconds=20) for _ in range(2))
+            command = [sys.executable, "-m", "benchmarks.speed.stock_faust", broker.address, stock.name]
+            slow = _rate(stock, partial(Process, command, folder / "stock.log"), lines[:30_000], 2000, at_once)
+            fast = _rate(site, partial(Daemon, folder, "--config", site.config), lines, 20 * services, at_once)
+            print(f"{case}, {services} services: {fast:.0f} windows per CPU-second; a stock Faust agent: {slow:.0f}")
+            print(f"  {fast / slow:.1f} times as many", flush=True)
 
 
 def _four_weeks_of_state(bundle: Path) -> dict[str, bytes]:
@@ -94,9 +94,7 @@ def many(folder: Path) -> None:
             print(f"  {daemon.metric('perfward_services')[None]:.0f} services in {resident / 1e6:.0f} MB resident")
             scrapes, pauses = _scrape_while_probing(daemon)
             rebalances = daemon.output().count("partitions assigned") - 1
-            print(
-                f"  ten scrapes in a row: at most {max(scrapes):.2f} s; longest pause of the loop {max(pauses):.2f} s"
-            )
+            print(f"  ten scrapes in a row: at most {max(scrapes):.2f} s; longest pause {max(pauses):.2f} s")
             print(f"  rebalances with a 6 s session: {rebalances}")
         finally:
             daemon.kill()

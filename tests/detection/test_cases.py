@@ -160,11 +160,10 @@ def test_a_rollback_resolves_the_incident(service):
 
 @pytest.mark.parametrize(("settle_after", "still_firing"), [(48, False), (0, True)])
 def test_a_new_condition_flagged_on_weak_evidence_settles(small, settle_after, still_firing):
-    service, change = Single(small, settle_after=settle_after), {"release": "9"}
+    twin, service, change = Single(small), Single(small, settle_after=settle_after), {"release": "9"}
+    lower = (twin.run(288) + twin.run(1, config=change))[-1].lower
     service.run(288)
-    first = service.run(1, 0.1, config=change, noise=0, transitional=True)[0]
-    service.run(1)
-    verdicts = service.run(100, 0.97 * first.lower / served(400), config=change, noise=0)
+    verdicts = service.run(100, 0.97 * lower / served(400), config=change, noise=0)
     assert verdicts[2].firing
     assert verdicts[-1].firing == still_firing
     assert ("settled" in {verdict.reason_code for verdict in verdicts}) != still_firing

@@ -56,7 +56,7 @@ def summary(bundle: Bundle) -> str:
     steps = lines(bundle)[:-1]
     thin = sum(line.source != "measured" for line in steps)
     origin = "production windows (observational)" if bundle.origin == "observational" else "test-bed runs"
-    text = f"Bundle {bundle.id}: {bundle.space.name}, from {bundle.runs} {origin} in {len(bundle.points)} conditions."
+    text = f"Bundle {bundle.id}: {bundle.space.name}, from {bundle.runs} {origin}."
     text += f"\n{len(steps) - thin} of {len(steps)} steps have {MIN_PAIRS} pairs or more"
     text += "; the others use a fallback." if thin else "."
     if bundle.left_out:

@@ -135,7 +135,8 @@ class Detector:
         head, baseline = self.head, self.baseline
         policy, phase, before = baseline.policy, head.alert.phase, head.last or sample
         bad, code = result.anomalous, "small_loss" if result.p_value <= policy.alpha else "within_bound"
-        if phase == "inactive" and before.cell[0] != sample.cell[0] != expectation.reference.settings:
+        new = before.cell[0] != sample.cell[0] != expectation.reference.settings
+        if new and phase == "inactive" and not window.transitional:
             baseline.note_surprise(result.ratio, expectation)
         if head.loss is not None:
             continues = head.loss.follow(baseline, before, sample, expectation, result)

@@ -124,13 +124,6 @@ class _WatchCollector(Collector):
         self._watch = watch
 
     def collect(self) -> Iterator[Metric]:
-        judged = [(s, verdict) for s in self._watch.services() if (verdict := s.history.latest.verdict)]
-        for name, text, read in PER_SERVICE:
-            gauge = GaugeMetricFamily(name, text, labels=["service"])
-            for service, verdict in judged:
-                if (value := read(service, verdict)) is not None:
-                    gauge.add_metric([service.name], value)
-            yield gauge
         for name, text, labels, samples in PER_DAEMON:
             family = (CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily)(name, text, labels=labels)
             for values, sample in samples(self._watch):
@@ -138,8 +131,27 @@ class _WatchCollector(Collector):
             yield family
 
 
+def _per_service(watch: Watch) -> bytes:
+    """Written here because prometheus-client takes ten times as long, which is seconds for a large fleet.
+
+    A service's name is printable, so backslashes and quotes are all that need escaping.
+    """
+    judged = [
+        (service, verdict, service.name.replace("\\", "\\\\").replace('"', '\\"'))
+        for service in watch.services()
+        if (verdict := service.history.latest.verdict)
+    ]
+    lines = []
+    for name, text, read in PER_SERVICE:
+        lines.append(f"# HELP {name} {text}\n# TYPE {name} gauge\n")
+        for service, verdict, label in judged:
+            if (value := read(service, verdict)) is not None:
+                lines.append(f'{name}{{service="{label}"}} {float(value)}\n')
+    return "".join(lines).encode()
+
+
 def exposition(watch: Watch) -> Callable[[], bytes]:
     registry = CollectorRegistry(auto_describe=False)
     registry.register(_WatchCollector(watch))
     ProcessCollector(registry=registry)
-    return lambda: generate_latest(registry)
+    return lambda: _per_service(watch) + generate_latest(registry)
