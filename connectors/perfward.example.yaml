@@ -32,7 +32,7 @@ detector:
 
 limits:
   max_services: 20000
-  max_future: 1h
+  max_future: 10m
   expire_after: 30d
   exclude: []
 

@@ -204,3 +204,42 @@ def test_transitional_windows_are_not_learned_from_and_count_half(service):
     service.run(100, health=2, config=new, transitional=True)
     assert not any(firing(service.run(20, config=new)))
     assert firing(service.run(4, health=0.5, config=new, transitional=True)) == [False, False, False, True]
+
+
+@pytest.mark.parametrize("depth", [0, 0.7])
+def test_a_day_of_isolated_dropouts_does_not_blind_it(service, depth):
+    for _ in range(12):
+        assert not any(firing(service.run(1, depth) + service.run(23)))
+    assert all(firing(service.run(50, 0.8))[1:])
+
+
+def test_a_service_that_fails_in_every_other_window_fires_once(service):
+    verdicts = [service.run(1, health)[0] for health in [0, 1] * 24]
+    assert all(firing(verdicts)[4:])
+    assert pages(verdicts) == 1
+
+
+def test_two_bad_windows_a_week_apart_do_not_fire(service):
+    service.run(1, 0.5)
+    service.index += 2016
+    assert not service.run(1, 0.5)[0].firing
+
+
+def test_an_outage_is_not_resolved_or_learned_in_a_night_with_almost_no_demand(service):
+    service.run(3, 0)
+    assert all(service.window(0, offered=0.01 * 1.1**i).firing for i in range(120))
+
+
+@pytest.mark.parametrize("config", [None, {"threads": 128}])
+def test_a_backlog_that_drains_for_twenty_minutes_does_not_become_the_reference(small, config):
+    service = Single(small)
+    assert not any(firing(service.run(20) + service.run(4, 1.3, config=config) + service.run(100, config=config)))
+
+
+def test_the_end_of_a_gain_that_had_become_the_reference_does_not_fire_for_ever(service):
+    verdicts = service.run(100, 1.2) + service.run(100)
+    assert (pages(verdicts), verdicts[-1].firing) == (1, False)
+
+
+def test_a_long_warm_up_also_learns_the_noise(small):
+    assert sum(pages(Single(small, seed, warm_up=24).run(100, noise=0.12)) for seed in range(20)) <= 2

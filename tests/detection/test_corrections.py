@@ -77,3 +77,16 @@ def test_a_correction_that_is_delivered_twice_is_applied_once(service):
 )
 def test_an_unusable_correction_is_rejected(service, record, code):
     assert service.message(**record).reason_code == code
+
+
+def test_maintenance_resolves_an_alert_even_if_no_window_follows(service):
+    service.run(3, 0.3)
+    service.message(kind="maintenance", until=service.time(9999))
+    assert not service.fleet.services["s"].firing
+
+
+def test_accept_after_maintenance_takes_the_level_that_it_left(service):
+    service.message(kind="maintenance", until=service.time(298))
+    service.run(10, 0.5)
+    service.message(kind="accept")
+    assert not any(firing(service.run(20, 0.5)))

@@ -8,10 +8,12 @@ from hypothesis import strategies as st
 from perfward.detection.policy import Policy
 from perfward.detection.verdict import Verdict
 from perfward.detection.window import DAY
+from perfward.errors import InputError
 from perfward.fleet.catalog import Catalog, Entry
 from perfward.fleet.fleet import Fleet
 from perfward.fleet.outcomes import Refusal, refusal_record
 from perfward.formats.verdicts_file import to_json
+from perfward.profiles.space import Continuous
 from tests.support.single import NOW, Single
 
 
@@ -70,6 +72,18 @@ def test_a_clock_that_is_wrong_but_not_in_the_future_does_not_blind_a_service(sm
     assert service.run(1, start=service.time(strays[0]))[0].status == "duplicate"
 
 
+def test_windows_that_fill_a_gap_do_not_resolve_a_later_incident(service):
+    service.index += 100
+    service.run(3, 0.5)
+    assert {service.run(1, start=service.time(index))[0].status for index in (288, 289)} == {"late"}
+    assert service.run(1, 0.5)[0].firing
+
+
+def test_an_amount_too_many_steps_from_zero_to_be_stored_is_rejected():
+    with pytest.raises(InputError, match="steps of zero"):
+        Continuous("share", "workload", 0.1, geometric=False).read(1e18)
+
+
 def test_services_beyond_the_cap_are_rejected_and_the_others_go_on(service):
     service.fleet.use(replace(service.fleet.catalog, max_services=2))
     assert [service.window(400, service=name).reason_code for name in "ab"] == ["warming_up", "too_many_services"]
@@ -80,8 +94,10 @@ def test_silent_services_expire_unless_they_are_firing(service):
     service.fleet.use(replace(service.fleet.catalog, expire_after=DAY))
     service.run(3, 0.5)
     service.window(400, service="quiet")
-    assert service.fleet.expire(NOW + DAY - 1) == []
-    assert service.fleet.expire(NOW + DAY + 1) == ["quiet"]
+    assert service.fleet.expire(NOW) == service.fleet.expire(NOW + DAY - 1) == []
+    service.fleet.use(service.fleet.catalog)  # after a start or a reload, a backlog is given time to arrive
+    assert service.fleet.expire(NOW + DAY + 1) == []
+    assert service.fleet.expire(NOW + 2 * DAY) == ["quiet"]
     assert list(service.fleet.services) == ["s"]
 
 

@@ -162,3 +162,11 @@ def test_an_ambiguous_number_needs_the_decimal_mark(read):
 def test_what_cannot_be_read_is_named_with_its_file_and_line(read, name, text, message):
     with pytest.raises(InputError, match=f"{name}.*{message}"):
         read(name, text)
+
+
+@pytest.mark.parametrize(
+    ("levels", "text", "setting"),
+    [("0.25, 0.50", "0,5", 0.5), ("1.25, 1.50", "1,50", "1.50"), ("512, 1024", "1,024", 1024)],
+)
+def test_a_setting_with_a_comma_finds_its_level(read, levels, text, setting):
+    assert read("s.yaml", SPACE.replace("10, 128", levels)).discrete[0].read(text) == setting

@@ -16,7 +16,7 @@ from perfward.detection.bound import NoisyBound
 from perfward.detection.model import Forecast, Model
 from perfward.detection.noise import BATCH, ERROR, SMALLEST_SIGMA, RepeatProfile
 from perfward.detection.policy import Policy
-from perfward.detection.references import MATURE, TRUSTED, Reference, References
+from perfward.detection.references import LASTING, MATURE, TRUSTED, Reference, References
 from perfward.profiles.space import Amounts, Cell, moved
 
 DRIFT_GAIN = 0.25
@@ -25,6 +25,7 @@ DRIFT_KEPT = 0.9  # when settings change: drift cannot be confirmed across the c
 VARIANCE_GAIN = 1 / 32
 LEAST_VARIANCE = SMALLEST_SIGMA**2
 CLIP = 3.0  # standard deviations; no single window moves drift or variance by more
+DROPOUT = 5.0  # and none counts in the repeat profile as a deeper loss than this
 RENEW_AFTER = 72  # a gain must last a quarter of the reference's own record, or else this many windows
 SURPRISES = 24
 USUAL_SURPRISE = 50  # per cent of the forecast's spread, which three in four errors should stay within
@@ -114,15 +115,17 @@ class Baseline:
         reference = references.by_cell.get(sample.cell) or self._create(sample, self.model.slopes, trusted=False)
         self._absorb(reference, sample)
         habits.warmed = max(habits.warmed, 0) + 1
+        if habits.warmed == min(self.policy.warm_up, MATURE - 1):
+            # Production may be far noisier than the test bed, and must not have to page to show it.
+            repeated = [r for r in references.by_cell.values() if r.count > 1]
+            gaps = [abs(level - r.level) for r in repeated for level in array("d", r.samples)] or [0.0]
+            habits.variance = max(habits.variance, (2 * median(gaps)) ** 2 - self._counting(sample.level, sample))
         if habits.warmed >= 6 * self.policy.warm_up and not references.trusted():  # the condition never holds still
             for reference in references.by_cell.values():
                 reference.trusted = True
                 references.changed[reference.slot] = reference
         if habits.warmed >= self.policy.warm_up and (trusted := references.trusted()):
             habits.warmed, habits.scale = -1, self.model.scale(trusted)
-            # Production may be far noisier than the test bed, and must not have to page to show it.
-            gaps = [abs(s - r.level) for r in trusted.values() if r.count > 1 for s in array("d", r.samples)] or [0.0]
-            habits.variance = max(habits.variance, (2 * median(gaps)) ** 2 - self._counting(sample.level, sample))
 
     def learn(self, sample: Sample, expectation: Expectation, ceiling: float) -> None:
         """`ceiling` is the highest log throughput that is no surprise."""
@@ -133,6 +136,7 @@ class Baseline:
                 if reference.settings != sample.cell[0]:
                     habits.drift *= DRIFT_KEPT
                 new = self._create(sample, forecast.slopes, trusted=sample.level < ceiling)
+                new.surplus = max(sample.level - habits.drift - expectation.anchor, 0.0)
             self._absorb(new, sample)
             if abs(sample.level - habits.drift - expectation.anchor) > 0.05 or self._highest(sample.cell):
                 habits.scale = self.model.scale(self.references.trusted())
@@ -146,11 +150,13 @@ class Baseline:
             habits.drift = min(habits.drift + DRIFT_GAIN * clipped * sigma, MAX_RISE)
         if gained:
             habits.gaining, habits.gains = habits.gaining + 1, [*habits.gains, gain][-TRUSTED:]
-            if habits.gaining >= min(reference.confirmed // 4, RENEW_AFTER) and len(habits.gains) == TRUSTED:
+            needed = min(max(reference.confirmed // 4, LASTING), RENEW_AFTER)
+            if habits.gaining >= needed and len(habits.gains) == TRUSTED:
                 # The least of them, since a reference that is too low is mended here and one too high pages.
                 sample = replace(sample, level=expectation.anchor + min(habits.gains))
-                habits.drift, habits.gaining, habits.gains = min(habits.drift, 0.0), 0, []
                 reference = self._create(sample, reference.slopes, trusted=True)
+                reference.surplus = min(habits.gains)
+                habits.drift, habits.gaining, habits.gains = min(habits.drift, 0.0), 0, []
         else:
             reference.confirmed += 1
             if habits.gaining:
@@ -160,11 +166,14 @@ class Baseline:
     def hear(self, error: float, counting: float) -> float:
         """Add a standardised error to the repeat profile and the variance. Gives it back clipped."""
         habits = self.habits
-        habits.errors += ERROR.pack(error)
+        # A dropout is no evidence that a lasting loss of its depth would be normal.
+        habits.errors += ERROR.pack(error if error > -DROPOUT else -DROPOUT)
         heard = habits.batches * BATCH + len(habits.errors) // ERROR.size
         if len(habits.errors) == BATCH * ERROR.size:
             self.repeats.add(habits.batches, habits.errors)
             habits.errors, habits.batches = b"", habits.batches + 1
+        if error < -2 * DROPOUT:
+            return -CLIP
         if not -CLIP < error < CLIP:
             error = math.copysign(CLIP, error)
         gain = VARIANCE_GAIN if heard > BATCH else 1 / (heard + 3)

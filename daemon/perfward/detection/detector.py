@@ -14,16 +14,18 @@ from perfward.detection.baseline import DRIFT_KEPT, Baseline, Expectation, Habit
 from perfward.detection.incident import Loss
 from perfward.detection.layout import Layout
 from perfward.detection.model import Model
+from perfward.detection.noise import BATCH
 from perfward.detection.order import Order, Skip
 from perfward.detection.policy import Policy
 from perfward.detection.references import Reference, References
 from perfward.detection.scoring import Score, score
 from perfward.detection.verdict import ReferenceSummary, Verdict
-from perfward.detection.window import Correction, Window, timestamp
+from perfward.detection.window import HOUR, Correction, Window, timestamp
 from perfward.profiles.space import LARGEST, Condition
 
 TRANSITIONAL_WEIGHT = 0.5  # a window that spans a change is half as much evidence
 MAX_MAINTENANCES = 16
+STALE = 6 * HOUR  # a suspicion does not outlast such a gap; an incident does
 
 
 class Detector:
@@ -73,20 +75,15 @@ class Detector:
         if skip := head.order.admit(window.start):
             return skip
         model, condition = baseline.model, window.condition
-        if self._layout.bundle_id != model.id:
-            self._carry_over(condition)
+        sample = None if model.space.idle(condition) else self._sample(window)
         if head.maintenance and self._in_maintenance(window):
             self._stand_down()
+            head.last = sample or head.last
             return self._unknown(window, "maintenance", "The service is in declared maintenance.")
-        if model.space.idle(condition):
+        if sample is None:
             return self._unknown(window, "no_demand", "No work was asked for, so throughput says nothing.")
-
-        coordinates = model.space.coordinates(condition.amounts)
-        least = 0.5 / window.seconds if model.counted else 1 / LARGEST
-        level = math.log(max(window.throughput, least))
-        sample = Sample(
-            model.space.cell(condition.settings, coordinates), coordinates, level, window.seconds, window.start
-        )
+        if head.alert.phase == "pending" and head.last and sample.time - head.last.time > STALE + 2000 * window.seconds:
+            self._stand_down()
         expectation = baseline.expect(sample)
         if expectation is None:
             return self._warm_up(window, sample)
@@ -97,6 +94,7 @@ class Detector:
         verdict.reason_code, verdict.reason = code, explain.reason(code, result)
         verdict.firing, verdict.incident_id = head.alert.phase == "firing", head.alert.incident_id
         if verdict.firing and not was_firing:
+            head.order.confirm()
             verdict.evidence = explain.evidence(baseline, sample, expectation, result)
         head.last = sample
         return verdict
@@ -110,6 +108,8 @@ class Detector:
                 head.maintenance = []
                 return "ended all maintenance"
             head.maintenance = [*head.maintenance, (since, until)][-MAX_MAINTENANCES:]
+            if head.last and (since or 0) <= head.last.time + 1000 * head.last.seconds and head.last.time < until:
+                self._stand_down()  # it may send no more windows
             return f"no window is judged {'' if since is None else f'from {timestamp(since)} '}until {timestamp(until)}"
         if correction.kind == "drop":
             assert since is not None
@@ -123,18 +123,30 @@ class Detector:
             return f"dropped {len(cells)} of {len(cells) + len(baseline.references.by_cell)} references"
         if head.last is None:
             return "nothing to accept yet"
-        level = head.last.level + (median(head.loss.recent) - head.loss.last if head.loss else 0.0)
-        if head.alert.streak and head.alert.phase == "firing":  # it is already recovering
-            level = head.last.level
+        level = head.last.level
+        if head.loss and head.loss.last < (size := median(head.loss.recent)) / 2:  # steadier than the last window
+            level += size - head.loss.last
         baseline.restart_from(replace(head.last, level=level))
         self._stand_down()
         return f"accepted {math.exp(level):.4g} per second as normal"
+
+    def _sample(self, window: Window) -> Sample:
+        model, condition = self.baseline.model, window.condition
+        if self._layout.bundle_id != model.id:
+            self._carry_over(condition)
+        coordinates = model.space.coordinates(condition.amounts)
+        level = math.log(max(window.throughput, 0.5 / window.seconds if model.counted else 1 / LARGEST))
+        return Sample(
+            model.space.cell(condition.settings, coordinates), coordinates, level, window.seconds, window.start
+        )
 
     def _track(self, window: Window, sample: Sample, expectation: Expectation, result: Score) -> str:
         """Move the alert on, learn from the window if it is above suspicion, and give the reason's code."""
         head, baseline = self.head, self.baseline
         policy, phase, before = baseline.policy, head.alert.phase, head.last or sample
         bad, code = result.anomalous, "small_loss" if result.p_value <= policy.alpha else "within_bound"
+        if not (bad or window.throughput):  # too little was due for an empty window to show anything
+            return "loss_continues" if phase == "firing" else code
         new = before.cell[0] != sample.cell[0] != expectation.reference.settings
         if new and phase == "inactive" and not window.transitional:
             baseline.note_surprise(result.ratio, expectation)
@@ -156,7 +168,7 @@ class Detector:
             head.loss = head.loss or Loss.of(result)
             if head.alert.phase == "firing":
                 head.held = []
-            elif expectation.forecast is None and not window.transitional:
+            elif expectation.forecast is None and not window.transitional and len(head.held) < BATCH:
                 head.held.append((result.ratio / expectation.sigma, expectation.counting))
             return "loss" if result.anomalous else code
         if phase != "inactive":

@@ -19,6 +19,7 @@ from perfward.detection.scoring import Score
 WORKLOAD_ODDS, CONFIG_ODDS = 8.0, 4.0
 CLEAR_CUT = 2.0  # a loss this many times the critical one is proof, even if it rests on a forecast
 COLLAPSE = math.log(1 / 4)  # and so is this, however wide the profiles
+ESTABLISHED = 576  # windows that have agreed with a reference
 RECENT = 3
 
 
@@ -67,11 +68,20 @@ class Loss(msgspec.Struct, array_like=True, gc=False):
             self.recent, self.last, self.bias, self.proven = [score.ratio], score.ratio, 0.0, False
         else:
             return False
-        established = expectation.forecast is None and expectation.reference.count >= TRUSTED
-        if score.anomalous and (established or score.ratio < max(CLEAR_CUT * score.margin, COLLAPSE)):
-            self.proven = True
+        self.proven = self.proven or (score.anomalous and _is_proof(expectation, score))
         self.doubt = 0 if self.proven and (score.anomalous or score.ratio < recovery) else self.doubt + 1
         return True
+
+
+def _is_proof(expectation: Expectation, score: Score) -> bool:
+    reference = expectation.reference
+    if expectation.forecast is None:
+        # A return to the level from before a recent gain may be the end of that gain, and no fault.
+        if reference.confirmed < ESTABLISHED and score.ratio + reference.surplus > score.margin:
+            return False
+        if reference.count >= TRUSTED:
+            return True
+    return score.ratio < max(CLEAR_CUT * score.margin, COLLAPSE)
 
 
 def _bias(ratio: float, size: float, state: float, uncertainty: float, noise: float, odds: float) -> float:

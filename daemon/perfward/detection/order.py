@@ -25,11 +25,14 @@ class Order(msgspec.Struct, array_like=True, gc=False):
     last: int | None = None
     count: int = 0
     gaps: list[tuple[int, int, int]] = []  # from, to, and the count at which it is confirmed
-    stray: tuple[int, int] | None = None  # the span of the last jump that was taken back
+    doubtful: list[int] = []  # the starts since the first of those gaps
+    stray: list[int] = []  # the starts that were judged after a jump that was then taken back
     run: tuple[int, int] | None = None  # the first start and the spacing of the evenly spaced windows up to `last`
 
     def admit(self, start: int) -> Skip | None:
         last = self.last
+        if start in self.stray:
+            return "duplicate"
         if last is None:
             self.gaps = [(-1, start, 1)]
         elif start <= last:
@@ -37,15 +40,20 @@ class Order(msgspec.Struct, array_like=True, gc=False):
             if gap is None:
                 seen = start == last or (self.run and start >= self.run[0] and (last - start) % self.run[1] == 0)
                 return "duplicate" if seen else "late"
-            self.stray, self.gaps, self.run = (gap[1], last), self.gaps[: self.gaps.index(gap)], None
+            self.stray = [*self.stray, *(time for time in self.doubtful if time > start)][-CONFIRMED:]
+            self.gaps, self.run = self.gaps[: self.gaps.index(gap)], None
+            self.doubtful = [time for time in self.doubtful if time < start]
         else:
             if start - last > JUMP:
-                if self.stray is not None and self.stray[0] <= start <= self.stray[1]:
-                    return "duplicate"
                 self.gaps = [*self.gaps, (last, start, self.count + CONFIRMED)]
             if self.run is None or self.run[1] != start - last:
                 self.run = last, start - last
         self.last, self.count = start, self.count + 1
-        if self.gaps and self.gaps[0][2] < self.count:
-            self.gaps = self.gaps[1:]
+        if self.gaps or self.doubtful:
+            self.gaps = [gap for gap in self.gaps if gap[2] >= self.count]
+            self.doubtful = [*self.doubtful, start][-CONFIRMED:] if self.gaps else []
         return None
+
+    def confirm(self) -> None:
+        """An incident has opened. Older windows that fill a gap must not resolve it."""
+        self.gaps = []

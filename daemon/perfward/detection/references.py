@@ -12,6 +12,7 @@ from perfward.profiles.space import Amounts, Cell, Settings
 
 MATURE = 12  # windows after which a reference's level is fixed, and anchors slow losses
 TRUSTED = 3  # windows after which a median outvotes one freak value
+LASTING = 9  # windows after which a surprisingly high level is more than a backlog draining
 
 
 class Reference(msgspec.Struct, array_like=True, gc=False):
@@ -31,6 +32,7 @@ class Reference(msgspec.Struct, array_like=True, gc=False):
     samples: bytes = b""  # its windows' levels in order, as doubles, until it is mature
     used: int = 0  # when it was last confirmed, by the service's count of windows
     confirmed: int = 0  # how many windows agreed with it
+    surplus: float = 0.0  # how far it started above what was expected there before
 
     def at(self, coordinates: Amounts) -> float:
         level: float = self.level + sum(map(mul, self.slopes, map(sub, coordinates, self.coordinates)))
@@ -49,7 +51,7 @@ class Reference(msgspec.Struct, array_like=True, gc=False):
         insort(levels, level)
         self.level = (levels[count // 2] + levels[(count - 1) // 2]) / 2
         self.samples = levels.tobytes() if count < MATURE else b""
-        self.trusted = self.trusted or count >= TRUSTED
+        self.trusted = self.trusted or count >= (LASTING if self.surplus else TRUSTED)
 
 
 class References:

@@ -23,7 +23,7 @@ class Catalog:
     entries: tuple[Entry, ...]
     exclude: tuple[str, ...] = ()
     max_services: int = 20_000
-    max_future: int = 3_600_000
+    max_future: int = 600_000
     expire_after: int = 0
 
     def find(self, service: str) -> Entry:

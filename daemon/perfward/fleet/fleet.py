@@ -10,7 +10,7 @@ import msgspec
 from perfward.detection.detector import Detector
 from perfward.detection.state import Changes, encode
 from perfward.detection.verdict import Verdict
-from perfward.detection.window import Correction, Window, timestamp
+from perfward.detection.window import HOUR, Correction, Window, timestamp
 from perfward.errors import InputError, OperationError, quoted
 from perfward.fleet.catalog import Catalog, Entry
 from perfward.fleet.history import History
@@ -59,6 +59,7 @@ class Fleet:
         self.audit: dict[str, list[AuditEntry]] = {}
         self.dormant: dict[str, dict[str, bytes]] = {}  # the state of services that no bundle matches at present
         self._touched: dict[str, Changes] = {}
+        self._watching_since = 0
 
     def handle(self, message: bytes, now: int) -> Outcome:
         """`now` is used to refuse windows from the future, and for records. No verdict depends on it."""
@@ -120,7 +121,7 @@ class Fleet:
 
     def use(self, catalog: Catalog) -> None:
         """Go on with other bundles or settings. Call it only when `changes` has nothing left."""
-        self.catalog = catalog
+        self.catalog, self._watching_since = catalog, 0
         for name, service in list(self.services.items()):
             try:
                 service.entry = catalog.find(name)
@@ -134,6 +135,9 @@ class Fleet:
     def expire(self, now: int) -> list[str]:
         """Forget the services that have sent nothing for too long. Silence never ends an incident."""
         limit = self.catalog.expire_after
+        self._watching_since = self._watching_since or now
+        if now - self._watching_since < min(limit, HOUR):  # the silence may have been the daemon's own
+            return []
         silent = [n for n, s in self.services.items() if 0 < limit < now - s.history.latest.seen and not s.firing]
         for name in silent:
             self._forget(name)

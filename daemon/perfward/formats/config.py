@@ -27,7 +27,7 @@ class Binding(Section, frozen=True):
 
 class Limits(Section, frozen=True):
     max_services: Positive = 20_000
-    max_future: str = "1h"
+    max_future: str = "10m"
     expire_after: str = "30d"  # 0s is never
     exclude: tuple[str, ...] = ()
 

@@ -94,7 +94,8 @@ def _settings(document: Document, name: str, node: Node) -> Settings:
     if not all(0 < len(text) <= MAX_TEXT for text in texts):
         raise document.error(node, f"each setting of {name} must have 1 to {MAX_TEXT} characters")
     numbers = [number for text in texts if (number := plain_number(text)) is not None]
-    versions = any(_VERSION.fullmatch(text) for text in texts) or any(
+    shares = numbers == sorted(set(numbers)) and all(number <= 1 for number in numbers)  # [0.25, 0.50]
+    versions = (not shares and any(_VERSION.fullmatch(text) for text in texts)) or any(
         in_quotes and not number.is_integer() for in_quotes, number in zip(quotes, numbers, strict=False)
     )
     settings = tuple(map(tidy, numbers)) if len(numbers) == len(texts) and not versions else tuple(texts)

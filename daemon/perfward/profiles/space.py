@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from perfward.errors import InputError, quoted
-from perfward.profiles.spelling import fold_name, plain_number, tidy, to_number
+from perfward.profiles.spelling import fold_name, marked_number, plain_number, tidy, to_number
 
 Setting = int | float | str
 Settings = tuple[Setting, ...]
@@ -22,6 +22,7 @@ MAX_PARAMETERS = 64
 MAX_SETTINGS = 256
 MAX_TEXT = 200
 LARGEST = 1e18  # of an amount or a throughput; its inverse is the smallest that is not zero
+MAX_STEPS = 1e12
 CELLS_PER_STEP = 4
 
 SWITCH = {"on": True, "true": True, "yes": True, "off": False, "false": False, "no": False}
@@ -77,7 +78,12 @@ class Discrete(msgspec.Struct, frozen=True, dict=True, tag="discrete"):
                 return self._by_text[text]
             if not 0 < len(text) <= MAX_TEXT:
                 raise InputError(f"{self.name} must have 1 to {MAX_TEXT} characters", "invalid_parameter")
-            number = plain_number(text.replace(",", ".") if self.numeric else text)
+            if "," in text and plain_number(pointed := text.replace(",", ".")) is not None:
+                if self.numeric:
+                    grouped = marked_number(text, ".")
+                    return self.read(grouped if grouped in self.index else to_number(text, self.name))
+                return self.read(pointed)
+            number = plain_number(text)
             # Release 10.20 is not release 10.2, but a spreadsheet does save 10.10 as 10.1.
             if number is None or not (self.numeric or number.is_integer() or text == str(number)):
                 return text
@@ -118,13 +124,18 @@ class Continuous(msgspec.Struct, frozen=True, tag="continuous"):
 
     def read(self, value: object) -> float:
         number = value if type(value) is float else to_number(value, self.name)
+        if not self.geometric:
+            if abs(number) <= MAX_STEPS * self.size:
+                return number
+            raise InputError(
+                f"{self.name} must be a finite number within {MAX_STEPS:g} steps of zero, not {quoted(value)}",
+                "invalid_number",
+            )
         if 1 / LARGEST <= number <= LARGEST or (self.demand and number == 0):
-            return number
-        if not self.geometric and abs(number) <= LARGEST:
             return number
         need = "zero or more" if self.demand else "above zero (declare it with `step` if it can be zero)"
         raise InputError(
-            f"{self.name} must be a finite number{f', {need}' if self.geometric else ''}, not {quoted(value)}",
+            f"{self.name} must be a finite number, {need}, not {quoted(value)}",
             "invalid_number",
         )
 

@@ -93,7 +93,10 @@ def timeline(points: NDArray[np.void], changes: Sequence[Change], height: int) -
         strip_top,
         strip_top + STRIP_HEIGHT,
         [Tick(round(float(x(np.array(t))), 1), label) for t, label in _time_ticks(int(first), int(span))],
-        [Tick(round(at, 1), f"{level / 1000:g}k" if 0 < level < 1e4 <= top else number(level)) for at, level in zip(y(levels).tolist(), levels.tolist(), strict=True)],
+        [
+            Tick(round(at, 1), f"{level / 1000:g}k" if 0 < level < 1e4 <= top else number(level))
+            for at, level in zip(y(levels).tolist(), levels.tolist(), strict=True)
+        ],
         [Tick(round(at, 1), f"{s:.0%}") for at, s in zip(strip(shares).tolist(), shares.tolist(), strict=True)],
         _line(xs, y(observed), breaks),
         _line(xs, y(expected), breaks),
