@@ -47,6 +47,12 @@ def test_a_bundle_from_history_says_what_it_is_and_what_it_lacks(run):
     assert "db_pool: 10 to 20 has 0, and uses" in shown.split("Not covered")[1]
 
 
+def test_a_misspelled_setting_in_the_measurements_is_pointed_out(run, tmp_path):
+    measurements = tmp_path / "measurements.csv"
+    measurements.write_text(measurements.read_text().replace("local", "lokal", 1))
+    assert "not listed for cache: 'lokal'" in run(BUILD).out
+
+
 def test_replay_names_the_lines_it_refuses_and_goes_on(run, tmp_path):
     run(BUILD)
     (tmp_path / "w.jsonl").write_text("Exported windows\n" + (tmp_path / "windows.jsonl").read_text())

@@ -2,12 +2,15 @@
 
 import json
 import signal
+import sqlite3
+from contextlib import closing
 
 import pytest
 from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from perfward.connectors.kafka.clients import owner
+from tests.fleet.test_fixtures import V1
 from tests.support.kafka import Deployment, Reader, by_service
 from tests.support.processes import eventually, perfward
 from tests.support.simulated import as_line, fleet_lines, replayed, shop_windows
@@ -175,3 +178,18 @@ def test_an_input_topic_made_anew_is_read_from_its_start(broker, bundle, start, 
     start("--config", site.config)
     site.assert_verdicts(replayed(bundle, lines, tmp_path))
     assert not Reader(broker, site.topics["rejected"]).poll()
+
+
+def test_a_state_topic_in_format_version_1_is_resumed(broker, start, tmp_path):
+    site = Deployment(broker, tmp_path, V1 / "shop.bundle", partitions=1)
+    broker.create(site.topics["state"], 1, cleanup_policy="compact")
+    with closing(sqlite3.connect(f"{(V1 / 'state/perfward.sqlite3').as_uri()}?immutable=1", uri=True)) as db:
+        for service, part, value in db.execute("SELECT service, part, value FROM state"):
+            site.producer.produce(site.topics["state"], value, f"{part} {service}")
+    progress = b'{"version":1,"topic":"older.windows","topic_id":"x","partitions":1,"offset":104}'
+    site.producer.produce(site.topics["state"], progress, "progress")
+    site.producer.flush()
+    daemon = start("--config", site.config).ready()
+    assert len(daemon.get("/api/v1/corrections").text.splitlines()) == 2
+    site.send((V1 / "next.jsonl").read_bytes().splitlines())
+    assert json.loads(site.reader("verdicts").wait(10)[0])["incident_id"] == "shop@2026-01-05T08:00:00Z"

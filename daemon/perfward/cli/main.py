@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sys
 from typing import Annotated
@@ -41,6 +42,8 @@ def main() -> None:
     # Results must not depend on the number of cores, and the matrices are too small to gain from more.
     for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
         os.environ[name] = "1"
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # users' names, on a terminal that cannot show them
     try:
         app(prog_name="perfward")
     except (InputError, OperationError) as error:

@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from perfward.errors import quoted
 from perfward.profiles.bundle import Bundle
 from perfward.profiles.distribution import deviation, histogram
 from perfward.profiles.steps import MIN_PAIRS, StepProfiles, describe, listed_steps
@@ -61,6 +62,11 @@ def summary(bundle: Bundle) -> str:
     text += "; the others use a fallback." if thin else "."
     if bundle.left_out:
         text += f"\nLeft out: {bundle.left_out} that were empty, transitional, duplicates or part of an incident."
+    for axis, parameter in enumerate(bundle.space.discrete):
+        if unlisted := sorted(
+            {quoted(p.settings[axis]) for p in bundle.points if p.settings[axis] not in parameter.index}
+        ):
+            text += f"\nMeasured, but not listed for {parameter.name}: {', '.join(unlisted[:8])}. List or correct them."
     if bundle.space.demand is None:
         text += "\nNo parameter is the `demand`: unless the system is saturated, less traffic will look like a fault."
     return text
