@@ -6,7 +6,10 @@ import gc
 import json
 import time
 import timeit
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 
@@ -65,25 +68,29 @@ def half_space_trees(path: Path) -> float:
     return time.process_time() - began
 
 
-def _replay(folder: Path, bundle: Path, services: int) -> tuple[Path, float, float]:
-    """The file, replay's CPU, and that of the JSON loop, averaged over a run before and a run after."""
-    path = folder / f"{services}.jsonl"
-    path.write_bytes(b"\n".join(workload.fleet(services, 4 * WEEK)))
-    before = json_loop(path)
-    cpu = timed("replay", "--profiles", bundle, path, "--out", folder / "verdicts.jsonl")
-    return path, cpu, (before + json_loop(path)) / 2
+def _beside(yardstick: Callable[[Path], float], bundle: Path, path: Path) -> tuple[float, float]:
+    """The CPU of `replay`, and of one pass of a yardstick. They run at once, to meet the same noisy neighbours."""
+    replaying = ThreadPoolExecutor(1).submit(
+        timed, "replay", "--profiles", bundle, path, "--out", path.with_suffix(".out")
+    )
+    passes = [yardstick(path)]
+    while not replaying.done():
+        passes.append(yardstick(path))
+    return replaying.result(), fmean(passes[:-1] or passes)
 
 
 def replay(folder: Path) -> None:
-    bundle = workload.build(folder)[0]
-    _, few, _ = _replay(folder, bundle, 5)
-    path, many, loop = _replay(folder, bundle, 50)
+    bundle, small, large = workload.build(folder)[0], folder / "5.jsonl", folder / "50.jsonl"
+    for path in (small, large):
+        path.write_bytes(b"\n".join(workload.fleet(int(path.stem), 4 * WEEK)))
+    (few, _), (many, loop) = (_beside(json_loop, bundle, path) for path in (small, large))
     each = many / (50 * 4 * WEEK) * 1e6
     print(f"replay of 50 services: {many:.1f} s, {each:.0f} us a window; the JSON loop: {loop:.1f} s")
     print(f"  {many / loop:.1f} times its CPU")
     print(f"ten times the services: {many:.1f} s against {few:.1f} s; {many / few:.1f} times", flush=True)
-    trees = half_space_trees(path)
-    print(f"River's HalfSpaceTrees on the same windows: {trees:.1f} s; replay is {trees / many:.1f} times faster")
+    many, trees = _beside(half_space_trees, bundle, large)
+    print(f"replay: {many:.1f} s; River's HalfSpaceTrees on the same windows: {trees:.1f} s")
+    print(f"  {many / trees:.2f} times its CPU")
 
 
 def build(folder: Path) -> None:

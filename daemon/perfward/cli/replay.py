@@ -43,11 +43,12 @@ def replay(
     refuse_to_overwrite([out, report], [windows, profiles, config])
     watch = Watch(load_catalog(configuration(config, profiles)))
     watch.fleets[0] = Fleet(watch.catalog, keep="everything" if report else "nothing")
-    header, line = line_format(out.suffix if out else "")
+    header, lines = line_format(out.suffix if out else "")
     gc.freeze()
+    gc.set_threshold(100_000)  # little of what judging allocates is cyclic
     with atomic_write(out) if out else nullcontext(sys.stdout.buffer) as file:
         file.write(header)
-        incidents = _judge(watch, windows, decimal, lambda verdict: file.write(line(verdict)))
+        incidents = _judge(watch, windows, decimal, lambda verdicts: file.write(lines(verdicts)))
     if report:
         from perfward.web.pages import report_page
 
@@ -57,7 +58,7 @@ def replay(
     print(f"Services: {watch.count()}. Windows: {counts}. Incidents: {incidents}.", file=sys.stderr)
 
 
-def _judge(watch: Watch, path: Path, decimal: str | None, write: Callable[[Verdict], object]) -> int:
+def _judge(watch: Watch, path: Path, decimal: str | None, write: Callable[[list[Verdict]], object]) -> int:
     from perfward.detection.verdict import Verdict
     from perfward.fleet.outcomes import Refusal
     from perfward.formats.files import open_input
@@ -66,11 +67,12 @@ def _judge(watch: Watch, path: Path, decimal: str | None, write: Callable[[Verdi
     handle, now, counts = watch.fleets[0].handle, time.time_ns() // 1_000_000, watch.windows
     spaces, incidents, done = [entry.model.space for entry in watch.catalog.entries], 0, 0
     refused: list[InputError] = []
+    waiting: list[Verdict] = []
     with open_input(path) as file, progress("Replaying", path.stat().st_size or None) as update:
         for number, message in read_messages(path, file, spaces, decimal):
             outcome = handle(message, now)
             if type(outcome) is Verdict:
-                write(outcome)
+                waiting.append(outcome)
                 counts[outcome.status] += 1
                 incidents += bool(outcome.evidence)
             else:
@@ -78,8 +80,11 @@ def _judge(watch: Watch, path: Path, decimal: str | None, write: Callable[[Verdi
                 if isinstance(outcome, Refusal) and outcome.status != "duplicate" and len(refused) < SHOWN:
                     refused.append(InputError(outcome.reason).at(path, number))
             done += len(message)
-            if not number % 2048:
+            if len(waiting) == 256:
+                write(waiting)
+                waiting.clear()
                 update(None, done)
+    write(waiting)
     if not any(counts[status] for status in ("normal", "anomalous", "unknown")):
         raise refused[0] if refused else InputError("holds no windows").at(path)
     for error in refused:

@@ -147,7 +147,8 @@ class Baseline:
         gained = gain > 2 * sigma and gain > 2 * MAX_RISE
         if not gained or habits.gaining < TRUSTED:  # a run of gains is a new level, not noise
             clipped = self.hear((gain - habits.drift) / sigma, expectation.counting)
-            habits.drift = min(habits.drift + DRIFT_GAIN * clipped * sigma, MAX_RISE)
+            drift = habits.drift + DRIFT_GAIN * clipped * sigma
+            habits.drift = drift if drift < MAX_RISE else MAX_RISE
         if gained:
             habits.gaining, habits.gains = habits.gaining + 1, [*habits.gains, gain][-TRUSTED:]
             needed = min(max(reference.confirmed // 4, LASTING), RENEW_AFTER)
@@ -168,16 +169,16 @@ class Baseline:
         habits = self.habits
         # A dropout is no evidence that a lasting loss of its depth would be normal.
         habits.errors += ERROR.pack(error if error > -DROPOUT else -DROPOUT)
-        heard = habits.batches * BATCH + len(habits.errors) // ERROR.size
-        if len(habits.errors) == BATCH * ERROR.size:
+        waiting = len(habits.errors) // ERROR.size
+        gain = VARIANCE_GAIN if habits.batches else 1 / (waiting + 3)
+        if waiting == BATCH:
             self.repeats.add(habits.batches, habits.errors)
             habits.errors, habits.batches = b"", habits.batches + 1
         if error < -2 * DROPOUT:
             return -CLIP
         if not -CLIP < error < CLIP:
             error = math.copysign(CLIP, error)
-        gain = VARIANCE_GAIN if heard > BATCH else 1 / (heard + 3)
-        variance = habits.variance + gain * (error * error - 1) * (habits.variance + min(counting, 1.0))
+        variance = habits.variance + gain * (error * error - 1) * (habits.variance + (counting if counting < 1 else 1))
         habits.variance = variance if LEAST_VARIANCE < variance < 4 else min(max(variance, LEAST_VARIANCE), 4.0)
         return error
 
@@ -224,10 +225,10 @@ class Baseline:
         knee or above any demand that the service has met.
         """
         space = self.model.space
-        if (axis := space.demand_axis) is None or moved(sample.cell, axis, 1) in self.references.by_cell:
+        if (axis := space.demand_axis) is None:
             return 0.0
         offset, slope = sample.coordinates[axis] - reference.coordinates[axis], reference.slopes[axis]
-        if offset <= 0 or slope <= 0:
+        if offset <= 0 or slope <= 0 or moved(sample.cell, axis, 1) in self.references.by_cell:
             return 0.0
         if slope > KNEE * math.log(space.continuous[axis].size) and not self._highest(sample.cell):
             return 0.0
@@ -260,8 +261,8 @@ class Baseline:
                 if abs(gap) > space.widths[axis] / 2:
                     own = (other.level - reference.level) / gap
                     if axis == space.demand_axis:
-                        own = min(max(own, 0.0), 1.1 * math.log(space.continuous[axis].size))
-                    slope += (own - slope) * min(1.0, other.count / reference.count)
+                        own = 0.0 if own < 0 else own if own < self.model.steepest else self.model.steepest
+                    slope += (own - slope) * (other.count / reference.count if other.count < reference.count else 1)
             level += slope * offset
         return level
 
@@ -275,11 +276,10 @@ class Baseline:
         if (axis := space.demand_axis) is None:
             return default
         (settings, bins), x = sample.cell, sample.coordinates[axis]
-        line = [
-            (r.coordinates[axis], r.level)
-            for r in self.references.by_cell.values()
-            if r.settings == settings and r.trusted and moved(sample.cell, axis, r.bins[axis] - bins[axis])[1] == r.bins
-        ]
+        alike = [r for r in self.references.by_cell.values() if r.settings == settings and r.trusted]
+        if len(bins) > 1:
+            alike = [r for r in alike if moved(sample.cell, axis, r.bins[axis] - bins[axis])[1] == r.bins]
+        line = [(r.coordinates[axis], r.level) for r in alike]
         below = max([point for point in line if point[0] <= x], default=None)
         above = min([point for point in line if point[0] > x], default=None)
         if above is None:

@@ -19,8 +19,10 @@ from __future__ import annotations
 import math
 from bisect import bisect_right
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from perfward.profiles.distribution import Distribution, Floats
 
@@ -84,9 +86,14 @@ class NoisyBound:
 
     def p_value(self, log_ratio: float) -> float:
         at = self._path.searchsorted((log_ratio - self._noise) / self._stretch, side="right")
-        return min(max(float((_P_VALUES[at] + NOISE_GRID).min()), SMALLEST_P), 1.0)
+        return min(max(float(np.minimum.reduce(_P_VALUES[at] + NOISE_GRID)), SMALLEST_P), 1.0)
 
     def quantile(self, p: float) -> float:
-        shares = NOISE_GRID.searchsorted(p - _GRID[0])
-        at = _GRID.searchsorted(p - NOISE_GRID[:shares], side="right") - 1
-        return float((self._path[at] * self._stretch + self._noise[:shares]).max())
+        at = _remainders(p)
+        return float(np.maximum.reduce(self._path[at] * self._stretch + self._noise[: len(at)]))
+
+
+@lru_cache(maxsize=16)
+def _remainders(p: float) -> NDArray[np.intp]:
+    """For each share of p that the noise can take, where on the grid the rest lies."""
+    return _GRID.searchsorted(p - NOISE_GRID[: NOISE_GRID.searchsorted(p - _GRID[0])], side="right") - 1

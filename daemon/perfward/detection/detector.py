@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from perfward.detection import explain, state
 from perfward.detection.alert import Alert, advance
 from perfward.detection.baseline import DRIFT_KEPT, Baseline, Expectation, Habits, Sample
+from perfward.detection.explain import rounded
 from perfward.detection.incident import Loss
 from perfward.detection.layout import Layout
 from perfward.detection.model import Model
@@ -89,10 +90,27 @@ class Detector:
             return self._warm_up(window, sample)
         result = score(baseline, sample, window.throughput, expectation)
         was_firing = head.alert.phase == "firing"
-        verdict = self._verdict(window, sample, expectation, result)
+        reference = self._reference(expectation.reference, sample)  # before the window can change it
+        basis = (
+            expectation.forecast.basis if expectation.forecast else ("fractional_step",) if reference.changed else ()
+        )
         code = self._track(window, sample, expectation, result)
-        verdict.reason_code, verdict.reason = code, explain.reason(code, result)
-        verdict.firing, verdict.incident_id = head.alert.phase == "firing", head.alert.incident_id
+        verdict = Verdict(
+            window.service,
+            timestamp(window.start),
+            "anomalous" if result.anomalous else "normal",
+            explain.reason(code, result),
+            code,
+            rounded(result.p_value),
+            (*basis, "fitted_tail") if result.extrapolated else basis,
+            window.throughput,
+            rounded(result.expected),
+            rounded(result.lower),
+            reference,
+            head.alert.phase == "firing",
+            head.alert.incident_id,
+            model.id,
+        )
         if verdict.firing and not was_firing:
             head.order.confirm()
             verdict.evidence = explain.evidence(baseline, sample, expectation, result)
@@ -134,10 +152,10 @@ class Detector:
         model, condition = self.baseline.model, window.condition
         if self._layout.bundle_id != model.id:
             self._carry_over(condition)
-        coordinates = model.space.coordinates(condition.amounts)
-        level = math.log(max(window.throughput, 0.5 / window.seconds if model.counted else 1 / LARGEST))
+        cell, coordinates = model.space.locate(condition)
+        throughput, least = window.throughput, 0.5 / window.seconds if model.counted else 1 / LARGEST
         return Sample(
-            model.space.cell(condition.settings, coordinates), coordinates, level, window.seconds, window.start
+            cell, coordinates, math.log(throughput if throughput > least else least), window.seconds, window.start
         )
 
     def _track(self, window: Window, sample: Sample, expectation: Expectation, result: Score) -> str:
@@ -225,38 +243,14 @@ class Detector:
 
     def _unknown(self, window: Window, code: str, reason: str) -> Verdict:
         """Nothing was judged, so the alert stays as it is."""
-        return Verdict(
-            service=window.service,
-            start=timestamp(window.start),
-            status="unknown",
-            reason=reason,
-            reason_code=code,
-            throughput=window.throughput,
-            firing=self.head.alert.phase == "firing",
-            incident_id=self.head.alert.incident_id,
-            bundle_id=self.baseline.model.id,
-        )
+        alert, start = self.head.alert, timestamp(window.start)
+        unjudged = None, (), window.throughput, None, None, None
+        firing, bundle_id = alert.phase == "firing", self.baseline.model.id
+        return Verdict(window.service, start, "unknown", reason, code, *unjudged, firing, alert.incident_id, bundle_id)
 
-    def _verdict(self, window: Window, sample: Sample, expectation: Expectation, result: Score) -> Verdict:
-        """All but the reason and the alert. It is written before the window can change its own reference."""
-        model, reference = self.baseline.model, expectation.reference
-        changed, known = explain.changed(model.space, reference, sample), self._summary
+    def _reference(self, reference: Reference, sample: Sample) -> ReferenceSummary:
+        space, known = self.baseline.model.space, self._summary
+        changed = explain.changed(space, reference, sample)
         if not (known and known[0] is reference and known[1].count == reference.count and known[1].changed == changed):
-            known = self._summary = reference, explain.summary(model.space, reference, changed)
-        basis = expectation.forecast.basis if expectation.forecast else ("fractional_step",) if changed else ()
-        return Verdict(
-            service=window.service,
-            start=timestamp(window.start),
-            status="anomalous" if result.anomalous else "normal",
-            reason="",
-            reason_code="",
-            p_value=explain.rounded(result.p_value),
-            basis=(*basis, "fitted_tail") if result.extrapolated else basis,
-            throughput=window.throughput,
-            expected=explain.rounded(result.expected),
-            lower=explain.rounded(result.lower),
-            reference=known[1],
-            firing=False,
-            incident_id=None,
-            bundle_id=model.id,
-        )
+            known = self._summary = reference, explain.summary(space, reference, changed)
+        return known[1]

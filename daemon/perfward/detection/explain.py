@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_right
 
 import numpy as np
 
@@ -16,8 +17,9 @@ from perfward.profiles.space import Space
 from perfward.profiles.steps import describe
 
 MAX_EVIDENCE = 8
+_DECADES = [10.0**power for power in range(-8, 5)]
+_SCALES = [10.0**power for power in range(14, 0, -1)]
 _ENDINGS = {
-    "within_bound": "which is usual",
     "small_loss": "which is unusual but too little to page for",
     "loss": "which the profiles do not explain",
     "loss_continues": "and the incident's loss has not been won back",
@@ -26,12 +28,16 @@ _ENDINGS = {
 
 
 def rounded(value: float) -> float:
-    return float("%.6g" % value)  # noqa: UP031 (a third faster)
+    """To six digits."""
+    if 1e-9 < value < 1e5:  # three times as fast as by way of text
+        scale = _SCALES[bisect_right(_DECADES, value)]
+        return int(value * scale + 0.5) / scale
+    return float(f"{value:.6g}")
 
 
 def reason(code: str, score: Score) -> str:
-    if score.ratio >= 0 and code != "loss_continues":
-        return "Throughput is at or above the expected level."
+    if code == "within_bound":
+        return "Throughput is no lower than this condition explains."
     share = math.expm1(min(score.ratio, 50.0))
     return f"Throughput is {abs(share):.1%} {'below' if share < 0 else 'above'} the expected level, {_ENDINGS[code]}."
 
@@ -48,9 +54,13 @@ def changed(space: Space, reference: Reference, sample: Sample) -> list[str]:
 
 
 def summary(space: Space, reference: Reference, differing: list[str]) -> ReferenceSummary:
-    config, workload = map(dict, space.settings_by_role(reference.settings))
-    for parameter, x in zip(space.continuous, reference.coordinates, strict=True):
-        (config if parameter.role == "config" else workload)[parameter.name] = rounded(parameter.amount(x))
+    config, workload = space.settings_by_role(reference.settings)
+    for axis, parameter in enumerate(space.continuous):
+        amount = {parameter.name: rounded(parameter.amount(reference.coordinates[axis]))}
+        if parameter.role == "config":
+            config = config | amount
+        else:
+            workload = workload | amount
     level, first, last = rounded(math.exp(reference.level)), timestamp(reference.first), timestamp(reference.last)
     return ReferenceSummary(config, workload, level, reference.count, first, last, differing)
 

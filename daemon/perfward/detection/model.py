@@ -52,6 +52,8 @@ class Model:
         self.sigma, self.repeats = standardise(bundle.repeats)
         self.counted = bundle.space.unit == "requests"
         self.slopes = tuple(self.steps.profile(Step(p.name, None)).distribution.median for p in self.space.continuous)
+        axis = self.space.demand_axis  # throughput cannot rise much faster than demand
+        self.steepest = math.inf if axis is None else 1.1 * math.log(self.space.continuous[axis].size)
         self.errors = Distribution(bundle.surface.errors if bundle.surface else [0.0])
         self._basis = ("observational_profile",) if bundle.origin == "observational" else ()
         self._surface = Surface(self.space, bundle.points, bundle.surface) if bundle.surface else None

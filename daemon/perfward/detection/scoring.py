@@ -28,9 +28,10 @@ class Score(msgspec.Struct, gc=False):
 
 
 def score(baseline: Baseline, sample: Sample, throughput: float, expectation: Expectation) -> Score:
-    repeats, sigma = baseline.repeats, expectation.sigma
+    repeats, sigma, allowance, drift = baseline.repeats, expectation.sigma, baseline.allowance, baseline.habits.drift
     # Drift is followed only as far as the paging threshold, so slow losses add up against a fixed anchor.
-    drift = max(baseline.habits.drift, baseline.allowance)
+    if drift < allowance:
+        drift = allowance
     ratio, expected = sample.level - expectation.anchor - drift, math.exp(expectation.anchor + drift)
     if expectation.bound is None or expectation.forecast is None:
         p_value, critical = repeats.distribution.cdf(ratio / sigma), repeats.low * sigma
@@ -41,7 +42,7 @@ def score(baseline: Baseline, sample: Sample, throughput: float, expectation: Ex
         old, new = expectation.reference.settings, sample.cell[0]
         if old != new and not baseline.model.space.reconfigured(old, new):
             critical *= WORKLOAD_MULTIPLE
-    margin = min(critical, -NOISE_MULTIPLE * sigma * repeats.spread, baseline.allowance - drift)
+    margin = min(critical, -NOISE_MULTIPLE * sigma * repeats.spread, allowance - drift)
     lower = expected * math.exp(margin)
     if baseline.model.counted and (count := expected * sample.seconds) < MANY:
         p_value = max(p_value, pdtr(float(round(min(throughput * sample.seconds, 2 * MANY))), count))
@@ -49,4 +50,12 @@ def score(baseline: Baseline, sample: Sample, throughput: float, expectation: Ex
         lower = min(lower, fewest / sample.seconds)
         if lower * sample.seconds <= 0.5:  # not even an empty window would be evidence
             lower = 0.0
-    return Score(ratio, max(p_value, SMALLEST_P), throughput < lower, expected, lower, margin, extrapolated)
+    return Score(
+        ratio,
+        p_value if p_value > SMALLEST_P else SMALLEST_P,
+        throughput < lower,
+        expected,
+        lower,
+        margin,
+        extrapolated,
+    )

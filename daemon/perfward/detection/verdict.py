@@ -32,18 +32,18 @@ class Evidence(msgspec.Struct):
     observed: float
 
 
-class Verdict(msgspec.Struct, gc=False, kw_only=True):
+class Verdict(msgspec.Struct, gc=False):
     service: str
     start: str
     status: Status
     reason: str
     reason_code: str
-    p_value: float | None = None
-    basis: tuple[str, ...] = ()
+    p_value: float | None
+    basis: tuple[str, ...]
     throughput: float
-    expected: float | None = None
-    lower: float | None = None
-    reference: ReferenceSummary | None = None
+    expected: float | None
+    lower: float | None
+    reference: ReferenceSummary | None
     firing: bool
     incident_id: str | None
     bundle_id: str

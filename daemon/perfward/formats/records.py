@@ -63,7 +63,7 @@ def read_window(record: Record, space: Space) -> Window:
     if "start" not in record or "throughput" not in record:
         raise InputError(f"{'throughput' if 'start' in record else 'start'} is missing", "missing_field")
     seconds = record.get("seconds")
-    seconds = 300.0 if seconds is None else to_number(seconds, "seconds")
+    seconds = 300.0 if seconds is None or seconds == 300 else to_number(seconds, "seconds")
     if not 0.001 <= seconds <= 31 * 86_400:
         raise InputError(f"seconds must be above zero and at most 31 days, not {seconds:g}", "invalid_number")
     config, workload = _object(record, "config"), _object(record, "workload")

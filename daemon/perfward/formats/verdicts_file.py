@@ -16,14 +16,15 @@ _COLUMNS = (
     *("firing", "incident_id", "reason_code", "reason", "bundle_id"),
 )
 
-to_json = msgspec.json.Encoder().encode
+_encoder = msgspec.json.Encoder()
+to_json = _encoder.encode
 
 
-def line_format(suffix: str) -> tuple[bytes, Callable[[Verdict], bytes]]:
-    """The header, and the function that writes one verdict, for a file with this suffix."""
+def line_format(suffix: str) -> tuple[bytes, Callable[[list[Verdict]], bytes]]:
+    """The header, and the function that writes verdicts, for a file with this suffix."""
     if suffix.lower() == ".csv":
-        return _csv_line([*_COLUMNS, "changed"]), _to_csv
-    return b"", lambda verdict: to_json(verdict) + b"\n"
+        return _csv_line([*_COLUMNS, "changed"]), lambda verdicts: b"".join(map(_to_csv, verdicts))
+    return b"", _encoder.encode_lines
 
 
 def _to_csv(verdict: Verdict) -> bytes:

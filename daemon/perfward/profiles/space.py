@@ -141,7 +141,7 @@ class Continuous(msgspec.Struct, frozen=True, tag="continuous"):
 
     def coordinate(self, amount: float) -> float:
         """The amount in steps."""
-        return math.log(amount) / math.log(self.size) if self.geometric else amount / self.size
+        return math.log(amount, self.size) if self.geometric else amount / self.size
 
     def amount(self, coordinate: float) -> float:
         return math.pow(self.size, coordinate) if self.geometric else coordinate * self.size
@@ -189,13 +189,12 @@ class Space(msgspec.Struct, frozen=True, dict=True):
     def read(self, values: Mapping[str, object]) -> Condition:
         """The condition in a row or a window. Names that the space does not have are ignored."""
         try:
-            given = tuple(map(values.__getitem__, self.names))
-            settings, amounts = given[: len(self.discrete)], given[len(self.discrete) :]
+            given = [values[name] for name in self._discrete_names]
             try:
-                known = self._known_settings(*settings)
+                settings = self._known_settings(*given)
             except TypeError:  # a list or an object, which `read` will name
-                known = self._read_settings(*settings)
-            return Condition(known, tuple(map(Continuous.read, self.continuous, amounts)))
+                settings = self._read_settings(*given)
+            return Condition(settings, tuple([p.read(values[p.name]) for p in self.continuous]))
         except KeyError:
             folded = {fold_name(name): value for name, value in values.items()}
         missing = [p.name for p in self.parameters if fold_name(p.name) not in folded]
@@ -205,6 +204,10 @@ class Space(msgspec.Struct, frozen=True, dict=True):
                 "missing_parameter",
             )
         return self.read({p.name: folded[fold_name(p.name)] for p in self.parameters})
+
+    @cached_property
+    def _discrete_names(self) -> tuple[str, ...]:
+        return tuple(p.name for p in self.discrete)
 
     def _read_settings(self, *values: object) -> Settings:
         return tuple(map(Discrete.read, self.discrete, values))
@@ -226,6 +229,14 @@ class Space(msgspec.Struct, frozen=True, dict=True):
     def cell(self, settings: Settings, coordinates: Amounts) -> Cell:
         """Conditions in one cell are close enough to share a reference."""
         return settings, tuple(map(round, map(truediv, coordinates, self.widths)))
+
+    def locate(self, condition: Condition) -> tuple[Cell, Amounts]:
+        """`cell` and `coordinates` at once, for the path that every window takes."""
+        if len(amounts := condition[1]) == 1:
+            x = self.continuous[0].coordinate(amounts[0])
+            return (condition[0], (round(x / self.widths[0]),)), (x,)
+        coordinates = self.coordinates(amounts)
+        return self.cell(condition[0], coordinates), coordinates
 
     def centre(self, cell: Cell) -> Amounts:
         return tuple(map(mul, cell[1], self.widths))
@@ -256,9 +267,10 @@ class Space(msgspec.Struct, frozen=True, dict=True):
 
 
 def moved(cell: Cell, axis: int, by: int) -> Cell:
-    bins = list(cell[1])
-    bins[axis] += by
-    return cell[0], tuple(bins)
+    settings, bins = cell
+    if len(bins) == 1:
+        return settings, (bins[0] + by,)
+    return settings, (*bins[:axis], bins[axis] + by, *bins[axis + 1 :])
 
 
 class Run(NamedTuple):
