@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from perfward.detection.verdict import Verdict
     from perfward.fleet.watch import Watch
 
+BATCH = 2048
 SHOWN = 10  # refused lines that are printed one by one
 
 
@@ -64,27 +66,25 @@ def _judge(watch: Watch, path: Path, decimal: str | None, write: Callable[[list[
     from perfward.formats.files import open_input
     from perfward.formats.windows_file import read_messages
 
-    handle, now, counts = watch.fleets[0].handle, time.time_ns() // 1_000_000, watch.windows
-    spaces, incidents, done = [entry.model.space for entry in watch.catalog.entries], 0, 0
+    fleet, now, counts = watch.fleets[0], time.time_ns() // 1_000_000, watch.windows
+    incidents, done = 0, 0
     refused: list[InputError] = []
-    waiting: list[Verdict] = []
     with open_input(path) as file, progress("Replaying", path.stat().st_size or None) as update:
-        for number, message in read_messages(path, file, spaces, decimal):
-            outcome = handle(message, now)
-            if type(outcome) is Verdict:
-                waiting.append(outcome)
-                counts[outcome.status] += 1
-                incidents += bool(outcome.evidence)
-            else:
-                watch.tally([outcome])
-                if isinstance(outcome, Refusal) and outcome.status != "duplicate" and len(refused) < SHOWN:
-                    refused.append(InputError(outcome.reason).at(path, number))
-            done += len(message)
-            if len(waiting) == 256:
-                write(waiting)
-                waiting.clear()
-                update(None, done)
-    write(waiting)
+        lines = read_messages(path, file, [entry.model.space for entry in watch.catalog.entries], decimal)
+        while batch := list(islice(lines, BATCH)):
+            numbers, messages = zip(*batch, strict=True)
+            outcomes = fleet.handle_all(messages, now)
+            verdicts = [outcome for outcome in outcomes if type(outcome) is Verdict]
+            write(verdicts)
+            counts.update([verdict.status for verdict in verdicts])
+            incidents += sum([1 for verdict in verdicts if verdict.evidence])
+            if len(verdicts) < len(outcomes):
+                watch.tally(outcome for outcome in outcomes if type(outcome) is not Verdict)
+                for number, outcome in zip(numbers, outcomes, strict=True):
+                    if isinstance(outcome, Refusal) and outcome.status != "duplicate" and len(refused) < SHOWN:
+                        refused.append(InputError(outcome.reason).at(path, number))
+            done += sum(map(len, messages))
+            update(None, done)
     if not any(counts[status] for status in ("normal", "anomalous", "unknown")):
         raise refused[0] if refused else InputError("holds no windows").at(path)
     for error in refused:

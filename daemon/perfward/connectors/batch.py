@@ -23,14 +23,8 @@ def now() -> int:
 
 
 def judge(watch: Watch, fleet: Fleet, messages: Sequence[bytes]) -> list[Outcome]:
-    clock, began = now(), time.perf_counter()
-    outcomes = []
-    for message in messages:
-        try:
-            outcomes.append(fleet.handle(message, clock))
-        except Exception as error:
-            error.add_note(f"while judging {message[:300]!r}")
-            raise
+    began = time.perf_counter()
+    outcomes = fleet.handle_all(messages, now())
     watch.totals["scoring_seconds"] += time.perf_counter() - began
     return outcomes
 

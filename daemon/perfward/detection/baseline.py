@@ -33,6 +33,8 @@ KNEE = 0.9  # throughput that follows demand by less than this share is near sat
 SATURATION_SHARE = 0.7  # of the way down to plain saturation, which a forecast's spread must cover
 CHARTED = 0.25  # the way is taken as no longer than this at a demand that the service has met under other settings
 
+Line = list[tuple[float, float]]  # demand and level
+
 
 class Sample(msgspec.Struct, array_like=True, gc=False):
     """A window as the baseline sees it. `level` is the log of its throughput."""
@@ -79,7 +81,7 @@ class Baseline:
         self.references = References(policy.max_references, references)
         self.repeats = RepeatProfile(model.repeats, policy.alpha, batches)
         self.allowance = math.log1p(-policy.min_drop)
-        self._forecast: tuple[Cell, Forecast] | None = None  # a pure function of the rest, kept for speed
+        self._forecast: tuple[Cell, Forecast, Line] | None = None  # a pure function of the rest, kept for speed
 
     def expect(self, sample: Sample) -> Expectation | None:
         """Null while there is no reference to go by."""
@@ -95,12 +97,12 @@ class Baseline:
         if self._forecast is None or self._forecast[0] != sample.cell:
             if (found := self.model.forecast(self.references, sample.cell, habits.scale)) is None:
                 return None
-            self._forecast = sample.cell, found
-        forecast = self._forecast[1]
+            self._forecast = sample.cell, found, self._demand_line(sample.cell)
+        _, forecast, line = self._forecast
         anchor = min(max(forecast.at(sample.coordinates), -100.0), 100.0)
         counting = self._counting(anchor, sample)
         sigma = math.sqrt(habits.variance + counting)
-        saturation = anchor - self._saturation_floor(sample, anchor)
+        saturation = anchor - self._saturation_floor(line, sample, anchor)
         if saturation > CHARTED and forecast.basis[:1] == ("local_profile",) and not self._highest(sample.cell):
             saturation = CHARTED
         widening = max(
@@ -266,7 +268,17 @@ class Baseline:
             level += slope * offset
         return level
 
-    def _saturation_floor(self, sample: Sample, default: float) -> float:
+    def _demand_line(self, cell: Cell) -> Line:
+        """The references that differ from this cell in demand alone."""
+        if (axis := self.model.space.demand_axis) is None:
+            return []
+        settings, bins = cell
+        alike = [r for r in self.references.by_cell.values() if r.settings == settings and r.trusted]
+        if len(bins) > 1:
+            alike = [r for r in alike if moved(cell, axis, r.bins[axis] - bins[axis])[1] == r.bins]
+        return [(r.coordinates[axis], r.level) for r in alike]
+
+    def _saturation_floor(self, line: Line, sample: Sample, default: float) -> float:
         """The least that these settings should deliver at this demand, going by their other references.
 
         Throughput that fails to grow with demand is saturation, and one that falls in proportion to it
@@ -275,11 +287,7 @@ class Baseline:
         space = self.model.space
         if (axis := space.demand_axis) is None:
             return default
-        (settings, bins), x = sample.cell, sample.coordinates[axis]
-        alike = [r for r in self.references.by_cell.values() if r.settings == settings and r.trusted]
-        if len(bins) > 1:
-            alike = [r for r in alike if moved(sample.cell, axis, r.bins[axis] - bins[axis])[1] == r.bins]
-        line = [(r.coordinates[axis], r.level) for r in alike]
+        x = sample.coordinates[axis]
         below = max([point for point in line if point[0] <= x], default=None)
         above = min([point for point in line if point[0] > x], default=None)
         if above is None:

@@ -72,10 +72,13 @@ class References:
 
     def create(self, cell: Cell, coordinates: Amounts, slopes: Amounts, time: int, trusted: bool) -> Reference:
         self.remove(cell)
+        slot = None
         while len(self.by_cell) >= self.limit:
             oldest = min(self.by_cell.values(), key=attrgetter("used"))
             self.remove((oldest.settings, oldest.bins))
-        slot = min(set(range(len(self.by_cell) + 1)).difference([r.slot for r in self.by_cell.values()]))
+            slot = oldest.slot
+        if slot is None:
+            slot = min(set(range(len(self.by_cell) + 1)).difference([r.slot for r in self.by_cell.values()]))
         number = next(reversed(self.by_cell.values())).number + 1 if self.by_cell else 0
         reference = Reference(slot, number, *cell, coordinates, slopes, 0.0, trusted, time, time)
         self.by_cell[cell] = self.changed[slot] = reference

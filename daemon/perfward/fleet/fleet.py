@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal
 
 import msgspec
@@ -62,11 +63,32 @@ class Fleet:
         self._watching_since = 0
 
     def handle(self, message: bytes, now: int) -> Outcome:
-        """`now` is used to refuse windows from the future, and for records. No verdict depends on it."""
-        name = None
+        return self.handle_all([message], now)[0]
+
+    def handle_all(self, messages: Sequence[bytes], now: int) -> list[Outcome]:
+        """`now` is used to refuse windows from the future, and for records. No verdict depends on it.
+
+        Services are independent, so each one's messages are taken together, while its state is cached.
+        """
+        outcomes: dict[int, Outcome] = {}
+        by_service: dict[str, list[tuple[int, records.Record]]] = defaultdict(list)
+        for i, message in enumerate(messages):
+            try:
+                record = records.parse(message)
+                by_service[record["service"]].append((i, record))
+            except InputError as error:
+                outcomes[i] = Refusal("rejected", error.code, str(error))
+        for name, group in by_service.items():
+            try:
+                for i, record in group:
+                    outcomes[i] = self._take(name, record, now)
+            except Exception as error:
+                error.add_note(f"while judging {messages[i][:300]!r} of the service {name}")
+                raise
+        return [outcomes[i] for i in range(len(messages))]
+
+    def _take(self, name: str, record: records.Record, now: int) -> Outcome:
         try:
-            record = records.parse(message)
-            name = record["service"]
             service = self.services.get(name)
             if service is None and self._owns is not None and not self._owns(name):
                 return Misplaced(name)
