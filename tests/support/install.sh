@@ -4,10 +4,14 @@ cd "$(dirname "$0")/../.." || exit 1
 
 missing=
 need() { command -v "$1" >/dev/null || missing="$missing $2"; }
-need java default-jre-headless
+need javac default-jdk-headless
 need mvn maven
 need prometheus prometheus
 need prometheus-alertmanager prometheus-alertmanager
+need wrk wrk
+need fio fio
+need perf linux-perf
+need losetup mount
 need chromium "chromium fonts-liberation"
 
 if [ -n "$missing" ]; then
@@ -27,5 +31,15 @@ if command -v mvn >/dev/null && ! cmp -s tests/support/pom.xml .cache/kafka/pom.
     rm -rf .cache/kafka
     mvn --quiet --batch-mode --file tests/support/pom.xml dependency:copy-dependencies \
         -DoutputDirectory="$PWD/.cache/kafka/libs" && cp tests/support/pom.xml .cache/kafka/pom.xml
+fi
+
+wildfly=39.0.1.Final
+if command -v mvn >/dev/null && [ ! -e ".cache/wildfly/fetched-$wildfly" ]; then
+    echo "Fetching WildFly"
+    rm -rf .cache/wildfly
+    mvn --quiet --batch-mode --file tests/support/pom.xml dependency:copy \
+        -Dartifact="org.wildfly:wildfly-dist:$wildfly:tar.gz" -DoutputDirectory="$PWD/.cache/wildfly" &&
+        tar -xzf .cache/wildfly/wildfly-dist-*.tar.gz -C .cache/wildfly --strip-components=1 &&
+        rm .cache/wildfly/wildfly-dist-*.tar.gz && touch ".cache/wildfly/fetched-$wildfly"
 fi
 exit 0
