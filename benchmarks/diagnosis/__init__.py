@@ -1,0 +1,1 @@
+"""Diagnosis against published results, planted truth and other tools."""

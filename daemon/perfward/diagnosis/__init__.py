@@ -1,0 +1,1 @@
+"""Why, where and since when: metric ranking, zones, the I/O model and changepoints. No I/O."""
