@@ -22,6 +22,16 @@ groups:
             The daemon's page for the service shows the reference and what has changed.
           runbook: docs/runbook.md#perfwardanomaly
 
+      - alert: PerfwardServiceSilent
+        # A histogram moves only when a request ends, so a hang looks like no demand and cannot be judged.
+        expr: max without (instance, pod) (perfward_silent) == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.service }} was busy and has suddenly gone silent"
+          description: It is scraped, but completes nothing and shows no demand. It hangs, or its traffic has stopped.
+          runbook: docs/runbook.md#perfwardservicesilent
+
       - alert: PerfwardWindowsStopped
         # A window arrives when it ends, so this is two missed windows and two minutes of grace.
         expr: |
@@ -66,6 +76,16 @@ groups:
           summary: perfward is running but cannot judge or store windows
           description: "{{ $labels.instance }} has not been ready, or has failed to store batches, for ten minutes."
           runbook: docs/runbook.md#perfwardnotjudging
+
+      - alert: PerfwardCollectorFailing
+        expr: perfward_collect_up == 0 or perfward_collect_services == 0 or perfward_collect_lag_seconds > 600
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: perfward collects no windows from {{ $labels.source }}
+          description: For ten minutes, the queries of {{ $labels.instance }} have failed, found no service, or been far behind.
+          runbook: docs/runbook.md#perfwardcollectorfailing
 
       - alert: PerfwardServiceUnjudged
         expr: max without (instance, pod) (perfward_unjudged{reason="warming_up"})

@@ -81,3 +81,24 @@ tests:
     promql_expr_test:
       - {eval_time: 0m, expr: 'count(ALERTS{alertname="PerfwardReloadFailed", alertstate="firing"})', exp_samples: []}
       - {eval_time: 7m, expr: 'count(ALERTS{alertname="PerfwardReloadFailed", alertstate="firing"})', exp_samples: [{value: 1}]}
+
+  - name: a busy service goes silent; an idle one is only unjudged
+    interval: 1m
+    input_series:
+      - {series: 'perfward_silent{service="a"}', values: '_x3 1x5 stale'}
+      - {series: 'perfward_unjudged{service="b", reason="no_demand"}', values: '1x20'}
+    promql_expr_test:
+      - {eval_time: 1m, expr: 'count(ALERTS{alertname="PerfwardServiceSilent", alertstate="firing"})', exp_samples: []}
+      - {eval_time: 5m, expr: 'count(ALERTS{alertname="PerfwardServiceSilent", alertstate="firing"})', exp_samples: [{value: 1}]}
+      - {eval_time: 12m, expr: 'count(ALERTS{alertname="PerfwardServiceSilent", alertstate="firing"})', exp_samples: []}
+
+  - name: the collector fails, finds nothing or falls behind; one failure is routine
+    interval: 1m
+    input_series:
+      - {series: 'perfward_collect_up{source="a"}', values: '0x20'}
+      - {series: 'perfward_collect_services{source="b"}', values: '0x20'}
+      - {series: 'perfward_collect_lag_seconds{source="c"}', values: '700x20'}
+      - {series: 'perfward_collect_up{source="d"}', values: '1x9 0 0 0 1x9'}
+    promql_expr_test:
+      - {eval_time: 5m, expr: 'count(ALERTS{alertname="PerfwardCollectorFailing", alertstate="firing"})', exp_samples: []}
+      - {eval_time: 12m, expr: 'count(ALERTS{alertname="PerfwardCollectorFailing", alertstate="firing"})', exp_samples: [{value: 3}]}

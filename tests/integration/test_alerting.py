@@ -2,20 +2,19 @@
 
 import json
 import re
-import subprocess
 import time
 from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from threading import Thread
 
-import httpx
 import pytest
 import yaml
 
 from perfward.web.metrics import PER_DAEMON, PER_SERVICE
 from tests.support.kafka import Deployment
 from tests.support.processes import ROOT, Process, eventually, free_port, program
+from tests.support.prometheus import Prometheus, promtool
 from tests.support.simulated import WINDOW, as_line, shop_windows
 
 SHIPPED = ROOT / "connectors/prometheus"
@@ -40,30 +39,18 @@ def webhook():
 
 
 def start_monitoring(stack, folder, daemon, hook):
-    prometheus, manager = f"127.0.0.1:{free_port()}", f"127.0.0.1:{free_port()}"
+    manager = f"127.0.0.1:{free_port()}"
     config = (
         (SHIPPED / "prometheus.yml").read_text().replace("15s", "1s").replace("rules.yml", str(SHIPPED / "rules.yml"))
     )
     config = config.replace("127.0.0.1:9093", manager).replace("127.0.0.1:9464", daemon.url.removeprefix("http://"))
-    (folder / "prometheus.yml").write_text(config)
     route = {"receiver": "hook", "group_by": ["..."], "group_wait": "0s", "group_interval": "1s"}
     receivers = [{"name": "hook", "webhook_configs": [{"url": hook, "send_resolved": True}]}]
     (folder / "alertmanager.yml").write_text(json.dumps({"route": route, "receivers": receivers}))
-    for name, address, flags in (
-        (
-            "prometheus-alertmanager",
-            manager,
-            ["--config.file=alertmanager.yml", "--storage.path=am", "--cluster.listen-address="],
-        ),
-        (
-            "prometheus",
-            prometheus,
-            ["--config.file=prometheus.yml", "--storage.tsdb.path=tsdb", "--rules.alert.resend-delay=1s"],
-        ),
-    ):
-        command = [program(name, name), *flags, f"--web.listen-address={address}"]
-        stack.callback(Process(command, folder / f"{name}.log", cwd=folder).kill)
-    return lambda query: httpx.get(f"http://{prometheus}/api/v1/query", params={"query": query})
+    flags = ["--config.file=alertmanager.yml", "--storage.path=am", "--cluster.listen-address="]
+    command = [program("prometheus-alertmanager", "prometheus-alertmanager"), *flags, f"--web.listen-address={manager}"]
+    stack.callback(Process(command, folder / "alertmanager.log", cwd=folder).kill)
+    return stack.enter_context(Prometheus(folder, config, ["--rules.alert.resend-delay=1s"]))
 
 
 def test_a_fault_reaches_a_webhook_and_so_does_its_end(broker, bundle, start, webhook, tmp_path):
@@ -76,9 +63,9 @@ def test_a_fault_reaches_a_webhook_and_so_does_its_end(broker, bundle, start, we
         return [alert for alert in alerts if alert["labels"]["alertname"] == "PerfwardAnomaly"]
 
     with ExitStack() as stack:
-        query = start_monitoring(stack, tmp_path, daemon, hook)
+        prometheus = start_monitoring(stack, tmp_path, daemon, hook)
         site.send(lines[:100])
-        eventually(lambda: '"value"' in query("perfward_p_value").text, "a scrape")
+        eventually(lambda: prometheus.query("perfward_p_value"), "a scrape")
         assert not anomalies()
         site.send(lines[100:106])
         firing = eventually(anomalies, "the alert")[0]
@@ -96,12 +83,6 @@ def test_a_fault_reaches_a_webhook_and_so_does_its_end(broker, bundle, start, we
     assert set(re.findall(r"perfward_\w+", " ".join(rule["expr"] for rule in RULES))) <= set(
         re.findall(r"# TYPE (\w+)", metrics)
     )
-
-
-def promtool(*arguments, **options):
-    result = subprocess.run([program("promtool", "prometheus"), *arguments], capture_output=True, text=True, **options)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stderr
 
 
 def test_every_rule_fires_when_it_should_and_only_then():

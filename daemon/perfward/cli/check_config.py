@@ -28,5 +28,8 @@ def check_config(
     else:
         source = "POST /api/v1/windows"
     print(f"{path} is valid.\nWindows come from {source}. HTTP is served on {setup.config.web.listen_address}.")
+    if plan := setup.collect:
+        sources = ", ".join(recipe.name for recipe in plan.recipes)
+        print(f"Windows of {plan.settings.window} are collected from {plan.settings.url} ({sources}).")
     for entry in setup.catalog.entries:
         print(f"Services {', '.join(entry.patterns)}: bundle {entry.model.id} ({entry.model.space.name})")

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 
 from perfward.detection.verdict import Verdict
 from perfward.fleet.catalog import Catalog
+from perfward.fleet.collecting import Collecting
 from perfward.fleet.fleet import Fleet, Service
 from perfward.fleet.outcomes import AuditEntry, Misplaced, Outcome, Refusal
 
@@ -22,6 +23,7 @@ class Watch:
         self.waiting_for: str | None = "starting"  # null once ready
         self.reload_ok = True
         self.lag: dict[int, int] = {}
+        self.collecting: dict[str, Collecting] = {}  # by source; the collector's thread changes these
         self.windows: Counter[str] = Counter()
         self.rejected: Counter[str] = Counter()
         self.corrections: Counter[str] = Counter()

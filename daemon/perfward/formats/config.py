@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from typing import Annotated, Literal
 
-import msgspec
 from msgspec import Meta, field
 
 from perfward.detection.policy import Policy
 from perfward.errors import InputError, quoted
+from perfward.formats.collect_config import Collect
+from perfward.formats.section import Section
+from perfward.formats.section import Tls as Tls
 from perfward.formats.times import read_duration
 
 Name = Annotated[str, Meta(pattern=r"^[a-zA-Z0-9._-]{1,200}$")]
 Positive = Annotated[int, Meta(ge=1)]
-
-
-class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """A key that ends in `_file`, and `bundle` and `state`, name paths relative to the configuration file."""
 
 
 class Binding(Section, frozen=True):
@@ -37,17 +35,6 @@ class Limits(Section, frozen=True):
             read_duration(self.expire_after, "expire_after")
         except InputError as error:
             raise ValueError(str(error)) from None
-
-
-class Tls(Section, frozen=True):
-    ca_file: str | None = None
-    cert_file: str | None = None
-    key_file: str | None = None
-    key_password_file: str | None = None
-
-    def __post_init__(self) -> None:
-        if (self.cert_file is None) != (self.key_file is None):
-            raise ValueError("give both cert_file and key_file, or neither")
 
 
 class Sasl(Section, frozen=True):
@@ -116,6 +103,7 @@ class Config(Section, frozen=True):
     profiles: tuple[Binding, ...] = ()
     kafka: Kafka | None = None
     embedded: Embedded | None = None
+    collect: Collect | None = None
     detector: Policy = Policy()
     limits: Limits = field(default_factory=Limits)
     web: Web = field(default_factory=Web)

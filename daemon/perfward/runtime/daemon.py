@@ -19,6 +19,7 @@ from perfward.fleet.catalog import Catalog
 from perfward.fleet.watch import Watch
 from perfward.formats.config import Config, host_and_port
 from perfward.runtime import logs
+from perfward.runtime.collector import collect_beside
 from perfward.runtime.setup import Setup
 from perfward.web.server import Routes, is_loopback
 
@@ -55,7 +56,8 @@ class Daemon:
         gc.freeze()
         gc.set_threshold(50_000, 20, 100)
         log.info("started", extra={"version": __version__, "address": address})
-        work = [stop.wait(), backend.run(), self._reload_on(hangup, backend)]
+        collector = collect_beside(self._watch, lambda: self._setup.collect, inbox, config.kafka)
+        work = [stop.wait(), backend.run(), self._reload_on(hangup, backend), collector]
         tasks = [asyncio.create_task(w) for w in (*work, *([companion(inbox, address)] if companion and inbox else []))]
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

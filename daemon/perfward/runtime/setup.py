@@ -6,6 +6,7 @@ import ssl
 from dataclasses import dataclass
 from pathlib import Path
 
+from perfward.connectors.prometheus.plan import Plan, load_plan
 from perfward.detection.model import Model
 from perfward.errors import InputError
 from perfward.fleet.catalog import Catalog, Entry
@@ -21,6 +22,7 @@ class Setup:
     catalog: Catalog
     token: str | None = None
     tls: ssl.SSLContext | None = None
+    collect: Plan | None = None
 
 
 def load_catalog(config: Config) -> Catalog:
@@ -50,4 +52,5 @@ def load_setup(config: Config) -> Setup:
         except OSError as error:
             problem = f"cannot be used with the key {web.key_file} ({error}); give both as unencrypted PEM files"
             raise InputError(problem).at(web.cert_file) from None
-    return Setup(config, load_catalog(config), read_secret(web.token_file).strip() if web.token_file else None, tls)
+    token = read_secret(web.token_file).strip() if web.token_file else None
+    return Setup(config, load_catalog(config), token, tls, load_plan(config.collect) if config.collect else None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, get_args
 
@@ -12,7 +13,9 @@ from prometheus_client.registry import Collector
 from perfward import __version__
 from perfward.detection.verdict import Verdict
 from perfward.detection.window import Action
+from perfward.fleet.collecting import Collecting
 from perfward.fleet.fleet import Service
+from perfward.fleet.silence import is_silent
 from perfward.fleet.watch import Watch
 
 Samples = Iterable[tuple[tuple[str, ...], float]]
@@ -40,6 +43,30 @@ def _single(name: str, text: str, value: Callable[[Watch], float]) -> PerDaemon:
 def _total(key: str, text: str) -> PerDaemon:
     return _single(f"perfward_{key}_total", text, lambda watch: watch.totals[key])
 
+
+def _per_source(name: str, text: str, value: Callable[[Collecting], float | None]) -> PerDaemon:
+    def samples(watch: Watch) -> Samples:
+        return [((source,), found) for source, c in watch.collecting.items() if (found := value(c)) is not None]
+
+    return PerDaemon(name, text, ("source",), samples)
+
+
+def _overdue(health: Collecting) -> float | None:
+    return None if health.due is None else max(time.time() - health.due / 1000, 0.0)
+
+
+COLLECTOR = (
+    _per_source("perfward_collect_up", "0 if the last attempt to collect windows failed.", lambda c: c.up),
+    _per_source("perfward_collect_lag_seconds", "How long the next window has been due.", _overdue),
+    _per_source("perfward_collect_services", "Services in the newest collected window.", lambda c: c.services),
+    _per_source("perfward_collect_failures_total", "Failed attempts to collect windows.", lambda c: c.failures),
+    PerDaemon(
+        "perfward_collect_windows_total",
+        "Windows that were sent, or the reason why they were left out.",
+        ("source", "outcome"),
+        lambda w: [((n, o), count) for n, c in w.collecting.items() for o, count in list(c.windows.items())],
+    ),
+)
 
 PER_SERVICE = (
     PerService("perfward_p_value", "The last window's p-value bound. Absent if unknown.", lambda _, v: v.p_value),
@@ -71,6 +98,12 @@ PER_DAEMON = (
         lambda w: [
             ((s.name, v.reason_code), 1) for s in w.services() if (v := s.history.latest.verdict) and v.p_value is None
         ],
+    ),
+    PerDaemon(
+        "perfward_silent",
+        "1 for a busy service that has suddenly had neither demand nor throughput for two windows or more.",
+        ("service",),
+        lambda w: [((s.name,), 1) for s in w.services() if is_silent(s.history)],
     ),
     PerDaemon(
         "perfward_windows_total",
@@ -116,15 +149,16 @@ PER_DAEMON = (
     _total("commit_failures", "Batches that could not be stored."),
     _total("forwarded", "Messages passed on to the partition that owns their service."),
     _total("expired", "Services forgotten after a long silence."),
+    *COLLECTOR,
 )
 
 
 class _WatchCollector(Collector):
-    def __init__(self, watch: Watch) -> None:
-        self._watch = watch
+    def __init__(self, watch: Watch, metrics: tuple[PerDaemon, ...] = PER_DAEMON) -> None:
+        self._watch, self._metrics = watch, metrics
 
     def collect(self) -> Iterator[Metric]:
-        for name, text, labels, samples in PER_DAEMON:
+        for name, text, labels, samples in self._metrics:
             family = (CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily)(name, text, labels=labels)
             for values, sample in samples(self._watch):
                 family.add_metric(values, sample)
@@ -148,6 +182,13 @@ def _per_service(watch: Watch) -> bytes:
             if (value := read(service, verdict)) is not None:
                 lines.append(f'{name}{{service="{label}"}} {float(value)}\n')
     return "".join(lines).encode()
+
+
+def collector_registry(watch: Watch) -> CollectorRegistry:
+    """For a collector that runs apart from the daemon."""
+    registry = CollectorRegistry(auto_describe=False)
+    registry.register(_WatchCollector(watch, COLLECTOR))
+    return registry
 
 
 def exposition(watch: Watch) -> Callable[[], bytes]:

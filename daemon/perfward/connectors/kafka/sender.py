@@ -1,6 +1,8 @@
-"""Send one record to the partition that owns its service."""
+"""Send records to the partitions that own their services."""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
 
 from confluent_kafka import KafkaError, Producer
 
@@ -10,16 +12,32 @@ from perfward.connectors.kafka.trouble import DENIED, denied
 from perfward.errors import OperationError
 
 
+class Sender:
+    """After an error, make a new one."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._config, cluster = connection.config, Cluster(connection)
+        name = self._config.topics.windows
+        cluster.brokers()
+        if (topic := cluster.find(name)) is None:
+            raise OperationError(f"there is no topic {name}; start the daemon first, or pass its --config")
+        self.partitions = topic.partitions
+        timeout = int(1000 * TIMEOUT)
+        self._producer = Producer(connection.settings(enable_idempotence=True, message_timeout_ms=timeout, log_level=0))
+
+    def send(self, messages: Sequence[tuple[str, bytes]]) -> None:
+        """Each with its service. They arrive in order, and all have when this returns."""
+        name = self._config.topics.windows
+        results: list[KafkaError | None] = []
+        for service, message in messages:
+            partition = owner(service, self.partitions)
+            self._producer.produce(name, message, service, partition, lambda error, _: results.append(error))
+        self._producer.flush()
+        if (error := next((result for result in results if result is not None), None)) is not None:
+            if error.code() in DENIED:
+                raise denied(self._config, f"Write on the topic {name}")
+            raise OperationError(f"{name} did not confirm the record ({error.str()}); run `perfward doctor`")
+
+
 def send(connection: Connection, service: str, message: bytes) -> None:
-    name, cluster = connection.config.topics.windows, Cluster(connection)
-    cluster.brokers()
-    if (topic := cluster.find(name)) is None:
-        raise OperationError(f"there is no topic {name}; start the daemon first, or pass its --config")
-    results: list[KafkaError | None] = []
-    producer = Producer(connection.settings(message_timeout_ms=int(1000 * TIMEOUT), log_level=0))
-    producer.produce(name, message, service, owner(service, topic.partitions), lambda error, _: results.append(error))
-    producer.flush()
-    if (error := results[0]) is not None:
-        if error.code() in DENIED:
-            raise denied(connection.config, f"Write on the topic {name}")
-        raise OperationError(f"{name} did not confirm the record ({error.str()}); run `perfward doctor`")
+    Sender(connection).send([(service, message)])

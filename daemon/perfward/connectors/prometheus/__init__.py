@@ -1,0 +1,1 @@
+"""Windows from Prometheus, or from anything that speaks its query API."""
