@@ -108,7 +108,7 @@ class WildFly:
         return response.json().get("result")
 
     def read(self, name):
-        """A setting as the space spells it, or None if it is undefined."""
+        """A setting as the space spells it. If undefined it is None, but for worker_threads the number in use."""
         address, attribute = ATTRIBUTES[name]
         value = self.call("read-attribute", address, name=attribute, **{"include-defaults": name == "http2"})
         return ("off", "on")[value] if isinstance(value, bool) else value and int(value)
