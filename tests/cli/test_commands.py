@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from perfward.cli.main import main
-from tests.support.simulated import as_line, shop_windows
+from tests.support.simulated import as_line, shop_windows, write_shop_files
 
 
 @pytest.fixture
@@ -20,7 +20,7 @@ def run(monkeypatch, capfd, tmp_path):
         assert stopped.value.code == code, printed.err
         return printed
 
-    command("demo --export .")
+    write_shop_files(tmp_path)
     return command
 
 

@@ -1,19 +1,22 @@
-"""Simulated windows of the demo's shop, for any number of services."""
+"""Simulated windows of a made-up shop, for any number of services."""
 
+import csv
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 
-from perfward.bundled import bundled
-from perfward.demo.shop import Shop
 from perfward.formats.space_file import read_space
 from perfward.profiles.build import build_bundle
 from perfward.profiles.space import Run
 from tests.support.processes import perfward
+from tests.support.shop import SERVICE, Shop
 
 EPOCH = 1_767_571_200_000  # 2026-01-05
 WINDOW = 300_000
-SPACE = read_space(bundled("profiles/demo/space.yaml"))
+SPACE_FILE = Path(__file__).with_name("shop.yaml")
+SPACE = read_space(SPACE_FILE)
 USUAL = {"threads": 64, "db_pool": 20, "cache": "local"}
 
 
@@ -36,6 +39,16 @@ def fleet_lines(services, count, faults=(range(60, 90),)):
     """In order of time."""
     streams = [shop_windows(f"shop-{i}", count, i, faults, changes=0.02) for i in range(services)]
     return [as_line(window) for moment in zip(*streams, strict=True) for window in moment]
+
+
+def write_shop_files(folder):
+    """space.yaml, measurements.csv, and a windows.jsonl with one incident."""
+    shutil.copy(SPACE_FILE, folder / "space.yaml")
+    rows = list(Shop().measurements(SPACE))
+    with (folder / "measurements.csv").open("w", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows([list(rows[0]), *(row.values() for row in rows)])
+    windows = shop_windows(SERVICE, 456, faults=[range(408, 426)], changes=0)
+    (folder / "windows.jsonl").write_bytes(b"".join(as_line(window) + b"\n" for window in windows))
 
 
 def as_line(record):
