@@ -10,7 +10,9 @@ import heapq
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+Timed = TypeVar("Timed", bound=tuple[int, *tuple[object, ...]])
 
 
 class Event(NamedTuple):
@@ -58,7 +60,7 @@ def together(changes: Iterable[tuple[str, int]], within: int, min_series: int = 
     return sorted(events)
 
 
-def recorded_near(recorded: Sequence[tuple[int, str]], since: int, until: int) -> list[tuple[int, str]]:
+def recorded_near(recorded: Sequence[Timed], since: int, until: int) -> list[Timed]:
     """The recorded (time, text) changes from `since` to `until`. They must be in time order."""
     first, last = (bisect_right(recorded, time, key=lambda change: change[0]) for time in (since - 1, until))
     return list(recorded[first:last])

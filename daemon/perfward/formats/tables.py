@@ -15,13 +15,19 @@ from perfward.profiles.spelling import fold_name, marked_number
 
 MAX_BYTES = 2**28
 MAX_TITLE_LINES = 50
-_DELIMITERS = ",;\t|"
+DELIMITERS = ",;\t|"
 _UNIT = re.compile(r"\s*[(\[][^()\[\]]*[)\]]\s*$")
 
 
 class Row(NamedTuple):
     line: int
     cells: dict[str, object]
+
+
+class Header(NamedTuple):
+    delimiter: str
+    line: int
+    headings: list[str]
 
 
 def read_table(
@@ -33,26 +39,36 @@ def read_table(
 ) -> list[Row]:
     """The named columns. Cells of `numeric` columns become floats where they spell a number."""
     text = read_text(path, MAX_BYTES)
-    delimiter, header_line, headings = _find_header(path, text, needed)
+    delimiter, header_line, headings = find_header(path, text, needed)
     columns = {}
     for name in (*needed, *optional):
-        found = _matches(name, headings)
+        found = matching(name, headings)
         if len(found) > 1:
             raise InputError(f"there are two columns for {name}; remove or rename one").at(path, header_line)
         if found:
             columns[name] = found[0]
-    width, rows = max(i for i, heading in enumerate(headings) if heading) + 1, []
-    for line, cells in _rows(path, text, delimiter):
+    rows = [
+        Row(line, {name: cells[i] for name, i in columns.items()})
+        for line, cells in body(path, text, Header(delimiter, header_line, headings), max(columns.values()) + 1)
+    ]
+    read_numbers(path, rows, [name for name in columns if name in numeric], decimal, delimiter)
+    return rows
+
+
+def body(path: Path, text: str, header: Header, needed: int) -> Iterator[tuple[int, list[str]]]:
+    """The rows below the header that hold data, with their lines. Each has at least `needed` cells."""
+    delimiter, header_line, headings = header
+    width, empty = max(i for i, heading in enumerate(headings) if heading) + 1, True
+    for line, cells in split_rows(path, text, delimiter):
         if line <= header_line or not any(cells) or cells == headings or (cells[0][:1] == "#" and not any(cells[1:])):
             continue
-        if any(cells[max(width, 0) :]) or len(cells) <= max(columns.values()):
+        if any(cells[width:]) or len(cells) < needed:
             hint = "; put a value that holds a comma in quotes" if len(cells) > width and delimiter == "," else ""
             raise InputError(f"has {len(cells)} cells where the header has {width}{hint}").at(path, line)
-        rows.append(Row(line, {name: cells[i] for name, i in columns.items()}))
-    if not rows:
+        empty = False
+        yield line, cells
+    if empty:
         raise InputError("has a header but no rows").at(path)
-    _read_numbers(path, rows, [name for name in columns if name in numeric], decimal, delimiter)
-    return rows
 
 
 def spreadsheet_text(value: object) -> object:
@@ -60,7 +76,7 @@ def spreadsheet_text(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and value.lstrip()[:1] in ("=", "+", "-", "@") else value
 
 
-def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def split_rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
@@ -69,20 +85,24 @@ def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str
         raise InputError(f"is not valid CSV ({error}); check its quotes").at(path, reader.line_num) from None
 
 
-def _matches(name: str, headings: list[str]) -> list[int]:
+def matching(name: str, headings: list[str]) -> list[int]:
     """A heading may carry a unit, as in `Throughput (req/s)`."""
     exact = [i for i, heading in enumerate(headings) if fold_name(heading) == fold_name(name)]
-    return exact or [i for i, heading in enumerate(headings) if fold_name(_UNIT.sub("", heading)) == fold_name(name)]
+    return exact or [i for i, heading in enumerate(headings) if bare_name(heading) == fold_name(name)]
 
 
-def _find_header(path: Path, text: str, needed: Sequence[str]) -> tuple[str, int, list[str]]:
+def bare_name(heading: str) -> str:
+    return fold_name(_UNIT.sub("", heading))
+
+
+def find_header(path: Path, text: str, needed: Sequence[str]) -> Header:
     nearest, at = list(needed), 1
     for line, content in enumerate(io.StringIO(text[: 2**20], newline=None), 1):
-        for delimiter in _DELIMITERS:
-            headings = next(_rows(path, content[:100_000], delimiter), (0, []))[1]
-            missing = [name for name in needed if not _matches(name, headings)]
+        for delimiter in DELIMITERS:
+            headings = next(split_rows(path, content[:100_000], delimiter), (0, []))[1]
+            missing = [name for name in needed if not matching(name, headings)]
             if not missing:
-                return delimiter, line, headings
+                return Header(delimiter, line, headings)
             if len(missing) < len(nearest):
                 nearest, at = missing, line
         if line == MAX_TITLE_LINES:
@@ -90,7 +110,7 @@ def _find_header(path: Path, text: str, needed: Sequence[str]) -> tuple[str, int
     raise InputError(f"no column for {', '.join(nearest)}; the header needs {', '.join(needed)}").at(path, at)
 
 
-def _read_numbers(path: Path, rows: list[Row], names: list[str], decimal: str | None, delimiter: str) -> None:
+def read_numbers(path: Path, rows: list[Row], names: list[str], decimal: str | None, delimiter: str) -> None:
     """A cell such as 1,234 has two readings. The cells that have one decide, first in its column, then in the file."""
     readings = {
         name: {text: {m: marked_number(text, m) for m in ".,"} for text in {str(row.cells[name]) for row in rows}}

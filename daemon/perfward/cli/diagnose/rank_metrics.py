@@ -1,0 +1,127 @@
+"""`perfward rank-metrics`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from perfward.cli.diagnose import output
+from perfward.cli.diagnose.output import Json, Plot, Top, note, number, some
+from perfward.cli.options import Decimal
+from perfward.errors import InputError, quoted
+
+if TYPE_CHECKING:
+    from perfward.diagnosis.traces import Metrics
+
+ENOUGH = 10  # samples
+
+
+def rank_metrics(
+    reference: Annotated[
+        Path, typer.Argument(metavar="REFERENCE", help="A healthy run: CSV with a column per metric, or a trace.")
+    ],
+    target: Annotated[Path, typer.Argument(metavar="TARGET", help="The anomalous run, in the same form.")],
+    method: Annotated[Literal["steady-emd", "emd"], typer.Option(help="emd is the 2009 paper's score.")] = "steady-emd",
+    min_samples: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Leave out metrics with fewer. [default: 10, or half of a short file]"),
+    ] = None,
+    counters: Annotated[bool, typer.Option(help="Compare metrics that only accumulate by their increases.")] = True,
+    trace: Annotated[bool, typer.Option("--trace", help="The CSV files are event traces.")] = False,
+    pair: Annotated[
+        list[str] | None, typer.Option(metavar="START,END", help="Two events of a trace to time. May be repeated.")
+    ] = None,
+    top: Top = 20,
+    as_json: Json = False,
+    plot: Plot = None,
+    decimal: Decimal = None,
+) -> None:
+    """Why: rank metrics by how much a target run differs from a reference."""
+    import numpy as np
+
+    from perfward.diagnosis import ranking
+    from perfward.formats.trace_file import is_perf
+
+    output.check_outputs(plot, [reference, target])
+    accumulating = []
+    if trace or pair or is_perf(reference) or is_perf(target):
+        old, new = _from_traces(reference, target, pair or [], decimal)
+    else:
+        old, new = _from_columns(reference, target, decimal)
+        accumulating = [
+            name for name in old if counters and name in new and ranking.is_counter(name, old[name], new[name])
+        ]
+    for name in accumulating:
+        old[name], new[name] = ranking.increases(old[name]), ranking.increases(new[name])
+    old, new = ({name: ranking.finite(values) for name, values in side.items()} for side in (old, new))
+    if min_samples is None:
+        longest = min(max(map(len, side.values()), default=0) for side in (old, new))
+        min_samples = max(min(ENOUGH, (longest + 1) // 2), 1)
+    suspects = ranking.rank(old, new, method, min_samples)
+    if not suspects:
+        raise InputError(
+            f"{reference} and {target} share no metric with {output.counted(min_samples, 'sample')} on each side; "
+            "give them the same columns or events, or lower --min-samples"
+        )
+    if accumulating:
+        note(f"Compared by their increase per row, since they only accumulate: {some(accumulating)}.")
+    has = [{name for name, values in side.items() if len(values)} for side in (old, new)]
+    for why, names in (
+        (f"only {target.name} has them (a new error may be the cause)", has[1] - has[0]),
+        (f"only {reference.name} has them", has[0] - has[1]),
+        (f"they have fewer than {min_samples} samples", has[0] & has[1] - {suspect.metric for suspect in suspects}),
+    ):
+        if names:
+            note(f"Not ranked, since {why}: {some(sorted(names))}.")
+
+    if plot:
+        from perfward.web.plots.suspects import draw
+
+        output.write(plot, draw(suspects, old, new, f"{target.name} against {reference.name}"))
+    if as_json:
+        return output.print_json(suspects)
+    output.say(f"{output.counted(len(suspects), 'metric')} of {target.name} against {reference.name}, by {method}:")
+    rows = []
+    for place, suspect in enumerate(suspects, 1):
+        cells = [str(place), suspect.metric + " (increase)" * (suspect.metric in accumulating), f"{suspect.score:.3f}"]
+        for side in (old, new):
+            low, middle, high = np.quantile(side[suspect.metric], [0.05, 0.5, 0.95]).tolist()
+            cells += [number(middle), f"{number(low)} to {number(high)}"]
+        rows.append(cells)
+    return output.print_table([">", "Metric", ">Score", ">Reference", "5% to 95%", ">Target", "5% to 95%"], rows, top)
+
+
+def _from_columns(reference: Path, target: Path, decimal: str | None) -> tuple[Metrics, Metrics]:
+    from perfward.formats.columns import Columns
+    from perfward.profiles.spelling import fold_name
+
+    first, second = Columns(reference, decimal=decimal), Columns(target, decimal=decimal)
+    sides = []
+    for table in (first, second):
+        clocks = table.time_columns()
+        sides.append(table.numbers([heading for heading in table.cells if heading not in clocks]))
+        if text := [heading for heading in table.cells if heading not in (*clocks, *sides[-1])]:
+            hint = " If this is an event trace, pass --trace." if table.find("event") in text else ""
+            note(f"{table.path}: ignored, since they hold text: {some(text)}.{hint}")
+    # The target may spell a name in its own way, but a different unit makes it a different metric.
+    spellings = {fold_name(name): name for name in sides[0] if name not in sides[1]}
+    return sides[0], {
+        spellings.pop(fold_name(name), name) if name not in sides[0] else name: values
+        for name, values in sides[1].items()
+    }
+
+
+def _from_traces(reference: Path, target: Path, pairs: list[str], decimal: str | None) -> tuple[Metrics, Metrics]:
+    from perfward.diagnosis import traces
+    from perfward.formats.trace_file import is_perf, read_perf, read_trace
+
+    old, new = (read_perf(path) if is_perf(path) else read_trace(path, decimal) for path in (reference, target))
+    known, chosen = {event.name for event in (*old, *new)}, []
+    for pair in pairs:
+        start, _, end = map(str.strip, pair.partition(","))
+        if start == end or not {start, end} <= known:
+            raise InputError(f"--pair {quoted(pair)} must name two of the traces' events: {some(sorted(known), 12)}")
+        chosen.append((start, end))
+    return traces.compare(old, new, chosen)

@@ -1,0 +1,124 @@
+"""`perfward zones`."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NamedTuple
+
+import typer
+
+from perfward.cli.diagnose import output
+from perfward.cli.diagnose.output import Compare, Json, Plot
+from perfward.cli.options import Decimal, progress
+from perfward.errors import InputError
+
+if TYPE_CHECKING:
+    from perfward.profiles.bundle import Bundle
+    from perfward.profiles.space import Run, Space
+
+
+class _Sample(NamedTuple):
+    run: Run
+    expected: float
+    unlikely: bool = True  # by its p-value, where it has one
+
+
+def zones(
+    samples: Annotated[
+        Path, typer.Argument(metavar="SAMPLES", help="Measurements with `expected`; or without, or windows, as below.")
+    ],
+    space: Annotated[Path | None, typer.Option(metavar="FILE", help="The space, in YAML.")] = None,
+    profiles: Annotated[
+        Path | None, typer.Option(metavar="BUNDLE", help="In place of --space: expect what `explore` does.")
+    ] = None,
+    compare: Compare = None,
+    verdicts: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="SAMPLES are windows, and these are their verdicts.")
+    ] = None,
+    service: Annotated[str | None, typer.Option(metavar="NAME", help="Which service's verdicts, if several.")] = None,
+    threshold: Annotated[float, typer.Option(metavar="SHARE", help="How far an anomaly trails its expectation.")] = 0.1,
+    purity: Annotated[float, typer.Option(metavar="SHARE", help="How many of a zone's samples are anomalous.")] = 0.9,
+    as_json: Json = False,
+    plot: Plot = None,
+    decimal: Decimal = None,
+) -> None:
+    """Where: cluster the conditions that trail their expectation into zones."""
+    import numpy as np
+
+    from perfward.diagnosis.zones import find_zones, trailing
+    from perfward.formats.bundle_file import read_bundle
+    from perfward.formats.space_file import read_space
+    from perfward.formats.zones_file import zone_record
+
+    output.check_outputs(plot, [samples, space, profiles, verdicts])
+    if not (0 < threshold < 1 and 0.5 <= purity <= 1):
+        raise InputError("--threshold must lie between 0 and 1 (0.1 is 10%), and --purity from 0.5 to 1")
+    if (compare and verdicts) or (service and not verdicts):
+        raise InputError("--verdicts cannot go with --compare, and --service needs --verdicts; remove one")
+    bundle = read_bundle(profiles)[0] if profiles else None
+    if (parsed := bundle.space if bundle else space and read_space(space)) is None:
+        raise InputError("the space is missing; pass --space FILE, or --profiles BUNDLE")
+    if space and bundle and read_space(space).parameters != parsed.parameters:
+        raise InputError(f"is not the space of {profiles}; leave out --space").at(space)
+
+    if verdicts:
+        from perfward.formats.judged_windows import read_judged
+
+        read = [_Sample(*judged) for judged in read_judged(samples, verdicts, parsed, service, decimal)]
+        source = f"the verdicts in {verdicts.name}"
+    else:
+        read, source = _measured(samples, parsed, bundle, compare, decimal)
+    if not (usable := [sample for sample in read if not math.isnan(sample.expected)]):
+        raise InputError("no row has an expectation; fill in the `expected` column").at(samples)
+    if len(usable) < len(read):
+        output.note(f"Left out, since nothing is expected of them: {len(read) - len(usable)} of {len(read)} samples.")
+    runs, expected = [sample.run for sample in usable], [sample.expected for sample in usable]
+    anomalous = trailing(runs, expected, threshold) & np.array([sample.unlikely for sample in usable])
+    with progress("Clustering"):
+        found = find_zones(parsed, runs, expected, threshold, purity, anomalous)
+
+    if plot:
+        from perfward.web.plots.zones import draw
+
+        output.write(plot, draw(parsed, found, runs, anomalous, f"{samples.name} against {source}"))
+    if as_json:
+        return output.print_json([zone_record(zone) for zone in found])
+    stray = sum(not any(zone.contains(runs[i].condition) for zone in found) for i in np.flatnonzero(anomalous))
+    output.say(f"{anomalous.sum()} of {len(runs)} samples are anomalous against {source}.")
+    if found:
+        rows = [[str(i), z.wording, str(z.anomalies), str(z.samples), f"{z.loss:.0%}"] for i, z in enumerate(found, 1)]
+        output.print_table([">", "Zone", ">Anomalies", ">Samples", ">Median loss"], rows)
+    if stray:
+        print(f"\nIn no zone: {stray}. They are scattered, or too mixed with healthy samples for --purity {purity:g}.")
+    return None
+
+
+def _measured(
+    path: Path, space: Space, bundle: Bundle | None, compare: tuple[str, str, str] | None, decimal: str | None
+) -> tuple[list[_Sample], str]:
+    from perfward.cli.diagnose.explore import survey
+    from perfward.diagnosis.explore import SIGNIFICANT
+    from perfward.diagnosis.releases import pair_up
+    from perfward.formats.measurements import read_measurements, read_samples
+
+    if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
+        raise InputError("windows have no expectation; pass --verdicts with what `perfward replay` gives").at(path)
+    if not compare and not bundle:
+        try:
+            return list(map(_Sample, *read_samples(path, space, decimal))), "the `expected` column"
+        except InputError as error:
+            if "no column for expected;" not in str(error):
+                raise
+            raise InputError(f"{error}. Add it with `perfward io-model`, or pass --profiles or --compare") from None
+    runs = read_measurements(path, space, decimal)
+    if bundle and not compare:
+        findings = survey(bundle, runs, "bound", path)
+        return [_Sample(f.target, f.expected or math.nan, f.p_value <= SIGNIFICANT) for f in findings], "one another"
+    assert compare
+    try:
+        comparison = pair_up(space, runs, *compare)
+    except InputError as error:
+        raise error.at(path) from None
+    source = f"{comparison.parameter.name} {comparison.old}"
+    return [_Sample(new, old.throughput) for old, new in comparison.pairs], source

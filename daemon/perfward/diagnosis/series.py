@@ -1,0 +1,132 @@
+"""The changes of one or many series, with their sizes, their steady states and what was recorded near them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from perfward.diagnosis.changepoints import State, percent, segment, steady_states
+from perfward.diagnosis.together import recorded_near, together
+from perfward.profiles.distribution import Floats
+
+COMPILED_FROM = 50_000  # values in all: below this, loading the compiler takes longer than the search
+NEAR = 3  # samples
+
+
+class Series(NamedTuple):
+    name: str
+    owner: str  # what a recorded change may name, such as its service
+    values: Floats
+    rows: NDArray[np.intp]
+    times: NDArray[np.int64]  # milliseconds, or else the rows
+
+
+class Recorded(NamedTuple):
+    time: int
+    text: str
+    owner: str = ""  # empty if it concerns every series
+
+
+class Change(NamedTuple):
+    series: Series
+    before: State
+    after: State
+    recorded: list[Recorded]
+
+    @property
+    def row(self) -> int:
+        return int(self.series.rows[self.after.start])
+
+    @property
+    def time(self) -> int:
+        return int(self.series.times[self.after.start])
+
+    @property
+    def percent(self) -> float | None:
+        return percent(self.before.level, self.after.level)
+
+
+class Shared(NamedTuple):
+    """Changes of several series at about one time."""
+
+    time: int
+    first: int
+    last: int
+    changes: list[Change]
+
+    @property
+    def names(self) -> list[str]:
+        return sorted({change.series.name for change in self.changes})
+
+    @property
+    def percent(self) -> float | None:
+        sizes = [size for change in self.changes if (size := change.percent) is not None]
+        return float(np.median(sizes)) if sizes else None
+
+    @property
+    def recorded(self) -> list[Recorded]:
+        return sorted({recorded for change in self.changes for recorded in change.recorded})
+
+
+class Findings(NamedTuple):
+    series: Sequence[Series]
+    states: list[list[State]]  # of each series
+    changes: list[Change]
+    shared: list[Shared]
+    recorded: Sequence[Recorded]
+
+
+def examine(
+    series: Sequence[Series],
+    k: float = 3.0,
+    min_length: int = 1,
+    recorded: Sequence[Recorded] = (),
+    within: int | None = None,
+    done: Callable[[int], None] = lambda count: None,
+) -> Findings:
+    """`within` is how near in time changes must be to belong together. It defaults to three samples."""
+    if within is None:
+        gaps = np.concatenate([np.diff(one.times) for one in series])
+        within = NEAR * int(np.median(gaps[gaps > 0])) if gaps.any() else 0
+    compiled = sum(len(one.values) for one in series) * (1 + min_length / 5) >= COMPILED_FROM
+    states, changes = [], []
+    for count, one in enumerate(series):
+        states.append(steady_states(one.values, segment(one.values, k, min_length, compiled=compiled), k))
+        for before, after in pairwise(states[-1]):
+            # The change happened at some time between two samples.
+            near = recorded_near(recorded, one.times[before.end - 1] - within, one.times[after.start] + within)
+            changes.append(Change(one, before, after, [r for r in near if r.owner in ("", one.owner, one.name)]))
+        done(count + 1)
+    min_series = 2
+    if len(series) > 2:
+        span = max(int(one.times[-1]) for one in series) - min(int(one.times[0]) for one in series)
+        min_series = min(_beyond_chance(len(changes), within, span), len(series))
+    by_key = {(change.series.name, change.time): change for change in changes}
+    shared = [
+        Shared(event.time, event.first, event.last, [by_key[key] for key in event.changes])
+        for event in together(by_key, within, min_series)
+    ]
+    return Findings(series, states, changes, shared, recorded)
+
+
+def lasted(series: Series, state: State) -> int:
+    """Until the next state's first sample, or else the last sample."""
+    return int(series.times[min(state.end, len(series.times) - 1)] - series.times[state.start])
+
+
+def _beyond_chance(changes: int, within: int, span: int) -> int:
+    """The size of a group that this many changes would be unlikely to form if they fell at random times."""
+    if changes < 2:
+        return 2
+    from scipy.special import pdtrc  # slow to import, and one series never needs it
+
+    rate = changes * min((within + 1) / (span + 1), 1.0)
+    others = max(math.floor(rate), 1)
+    while changes * pdtrc(others - 1, rate) > 0.5:
+        others += 1
+    return others + 1

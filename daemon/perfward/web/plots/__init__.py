@@ -1,0 +1,1 @@
+"""The plots of the diagnosis commands, each one self-contained SVG file."""
