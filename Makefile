@@ -2,14 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo install test lint servers bench-quality bench-speed constraints
+.PHONY: demo install test lint servers grafana image bench-quality bench-diagnosis bench-onboarding bench-speed constraints
 
 demo: install
 	$(BIN)/perfward demo $(ARGS)
 
 install: .venv/base
 
-test: lint servers
+test: lint servers .cache/grafana/package.json
 	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 lint: .venv/test
@@ -21,8 +21,21 @@ lint: .venv/test
 servers:
 	sh tests/support/install.sh
 
+# Write the dashboards and Grafana's alert rules from grafana/source and the Prometheus rules.
+grafana: .venv/base
+	$(BIN)/python -m grafana.source
+
+image:
+	sh tests/deployment/image.sh
+
 bench-quality: .venv/bench
 	$(BIN)/python -m benchmarks.quality "$(DATA)" $(ARGS)
+
+bench-diagnosis: .venv/bench
+	$(BIN)/python -m benchmarks.diagnosis "$(DATA)" $(ARGS)
+
+bench-onboarding: .venv/bench servers
+	$(BIN)/python -m benchmarks.onboarding $(ARGS)
 
 bench-speed: .venv/bench servers
 	$(BIN)/python -m benchmarks.speed $(ARGS)
@@ -49,3 +62,8 @@ $(BIN)/python:
 .venv/bench: .venv/test
 	$(INSTALL) --editable '.[test,bench]'
 	@touch $@
+
+# Grafana's types, for the dashboards' test. With no npm, that test says what is missing.
+.cache/grafana/package.json: tests/grafana/package.json
+	mkdir -p $(@D) && cp $< $@
+	npm install --prefix $(@D) --silent --ignore-scripts --no-audit --no-fund --no-package-lock || rm $@

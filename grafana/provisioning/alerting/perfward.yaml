@@ -1,0 +1,531 @@
+# Written by `make grafana` from connectors/prometheus/rules.yml.
+apiVersion: 1
+groups:
+- name: perfward
+  folder: perfward
+  interval: 30s
+  rules:
+  - uid: perfward-anomaly
+    title: PerfwardAnomaly
+    condition: B
+    data:
+    - refId: A
+      datasourceUid: perfward
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: ( max without (instance, pod) (perfward_anomaly_firing) or last_over_time((max without (instance,
+          pod) (perfward_anomaly_firing))[15m:15s]) ) == 1
+        instant: true
+        range: false
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: math
+        expression: is_number($A) || is_nan($A) || is_inf($A)
+    for: 0s
+    noDataState: OK
+    execErrState: KeepLast
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ $labels.service }} completes less work than its configuration and workload explain'
+      description: The service's dashboard shows the loss, the suspect metrics and any advice.
+      runbook: docs/runbook.md#perfwardanomaly
+  - uid: perfward-service-silent
+    title: PerfwardServiceSilent
+    condition: B
+    data:
+    - refId: A
+      datasourceUid: perfward
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: max without (instance, pod) (perfward_silent) == 1
+        instant: true
+        range: false
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: math
+        expression: is_number($A) || is_nan($A) || is_inf($A)
+    for: 0s
+    noDataState: OK
+    execErrState: KeepLast
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ $labels.service }} was busy and has suddenly gone silent'
+      description: It is scraped, but completes nothing and shows no demand. It hangs, or its traffic has stopped.
+      runbook: docs/runbook.md#perfwardservicesilent
+  - uid: perfward-windows-stopped
+    title: PerfwardWindowsStopped
+    condition: B
+    data:
+    - refId: A
+      datasourceUid: perfward
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: max without (instance, pod) ( time() - perfward_last_window_timestamp_seconds > 4 * perfward_window_seconds
+          + 120 )
+        instant: true
+        range: false
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: math
+        expression: is_number($A) || is_nan($A) || is_inf($A)
+    for: 2m
+    noDataState: OK
+    execErrState: KeepLast
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ $labels.service }} has stopped sending windows'
+      description: The last window started {{ $values.A.Value | humanizeDuration }} ago. The service is not being
+        watched.
+      runbook: docs/runbook.md#perfwardwindowsstopped
+  - uid: perfward-input-rejected
+    title: PerfwardInputRejected
+    condition: B
+    data:
+    - refId: A
+      datasourceUid: perfward
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: sum without (status) (increase(perfward_windows_total{status=~"rejected|late"}[15m])) > 0
+        instant: true
+        range: false
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: math
+        expression: is_number($A) || is_nan($A) || is_inf($A)
+    for: 0s
+    noDataState: OK
+    execErrState: KeepLast
+    labels:
+      severity: warning
+    annotations:
+      summary: perfward is rejecting input
+      description: About {{ $values.A.Value | printf "%.0f" }} messages to {{ $labels.instance }} gave no verdict
+        in the last 15 minutes. Each is kept with its reason, in the rejected topic or at /api/v1/rejected.
+      runbook: docs/runbook.md#perfwardinputrejected
+  - uid: perfward-down
+    title: PerfwardDown
+    condition: B
+    data:
+    - refId: A
+      datasourceUid: perfward
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: up{job="perfward"} == 0 or absent(up{job="perfward"})
+        instant: true
+        range: false
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: math
+        expression: is_number($A) || is_nan($A) || is_inf($A)
+    for: 5m
+    noDataState: OK
+    execErrState: Error
+    labels:
+      severity: critical
+    annotations:
+      summary: perfward is down
+      description: Prometheus cannot scrape {{ or $labels.instance "any perfward daemon" }}. Its services may be
+        unwatched.
+      runbook: docs/runbook.md#perfwarddown
+  - uid: perfward-not-judging
+    title: PerfwardNotJudging
+    condition: B
+    data:
+    - refId: A
+      datasourceUid: perfward
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: perfward_ready == 0 or increase(perfward_commit_failures_total[5m]) > 0
+        instant: true
+        range: false
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: math
+        expression: is_number($A) || is_nan($A) || is_inf($A)
+    for: 10m
+    noDataState: OK
+    execErrState: KeepLast
+    labels:
+      severity: critical
+    annotations:
+      summary: perfward is running but cannot judge or store windows
+      description: '{{ $labels.instance }} has not been ready, or has failed to store batches, for ten minutes.'
+      runbook: docs/runbook.md#perfwardnotjudging
+  - uid: perfward-collector-failing
+    title: PerfwardCollectorFailing
+    condition: B
+    data:
+    - refId: A
+      datasourceUid: perfward
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: perfward_collect_up == 0 or perfward_collect_services == 0 or perfward_collect_lag_seconds > 600
+        instant: true
+        range: false
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: math
+        expression: is_number($A) || is_nan($A) || is_inf($A)
+    for: 10m
+    noDataState: OK
+    execErrState: KeepLast
+    labels:
+      severity: critical
+    annotations:
+      summary: perfward collects no windows from {{ $labels.source }}
+      description: For ten minutes, the queries of {{ $labels.instance }} have failed, found no service, or been
+        far behind.
+      runbook: docs/runbook.md#perfwardcollectorfailing
+  - uid: perfward-service-unjudged
+    title: PerfwardServiceUnjudged
+    condition: B
+    data:
+    - refId: A
+      datasourceUid: perfward
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: max without (instance, pod) (perfward_unjudged{reason="warming_up"})
+        instant: true
+        range: false
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: math
+        expression: is_number($A) || is_nan($A) || is_inf($A)
+    for: 6h
+    noDataState: OK
+    execErrState: KeepLast
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ $labels.service }} has been warming up for six hours'
+      description: Its windows arrive, but all are empty or transitional, so there is nothing to compare them with.
+      runbook: docs/runbook.md#perfwardserviceunjudged
+  - uid: perfward-reload-failed
+    title: PerfwardReloadFailed
+    condition: B
+    data:
+    - refId: A
+      datasourceUid: perfward
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: perfward_config_last_reload_successful == 0
+        instant: true
+        range: false
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: math
+        expression: is_number($A) || is_nan($A) || is_inf($A)
+    for: 5m
+    noDataState: OK
+    execErrState: KeepLast
+    labels:
+      severity: warning
+    annotations:
+      summary: perfward could not reload its configuration
+      description: '{{ $labels.instance }} still runs with its old configuration, and would not start with the new
+        one.'
+      runbook: docs/runbook.md#perfwardreloadfailed
+  - uid: perfward-trap
+    title: PerfwardTrap
+    condition: B
+    data:
+    - refId: A
+      datasourceUid: perfward
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: max without (instance, pod) (max_over_time(perfward_trap[10m])) == 1
+        instant: true
+        range: false
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: math
+        expression: is_number($A) || is_nan($A) || is_inf($A)
+    for: 30m
+    noDataState: OK
+    execErrState: KeepLast
+    labels:
+      severity: info
+    annotations:
+      summary: '{{ $labels.service }} runs in a configuration that is steadily slow'
+      description: The service's dashboard shows the advised change and its expected gain.
+      runbook: docs/runbook.md#perfwardtrap
+  - uid: perfward-fleet-shift
+    title: PerfwardFleetShift
+    condition: B
+    data:
+    - refId: A
+      datasourceUid: perfward
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: max( count_values("a", floor((perfward_shift_timestamp_seconds > time() - 259200 and perfward_shift_ratio
+          < 0) / 28800)) or count_values("b", round((perfward_shift_timestamp_seconds > time() - 259200 and perfward_shift_ratio
+          < 0) / 28800)) ) >= clamp_min(count(perfward_throughput) / 10, 3)
+        instant: true
+        range: false
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: math
+        expression: is_number($A) || is_nan($A) || is_inf($A)
+    for: 0s
+    noDataState: OK
+    execErrState: KeepLast
+    labels:
+      severity: info
+    annotations:
+      summary: Many services have become a little slower together
+      description: '{{ $values.A.Value }} services have had a lasting loss, too small to page for, that began at
+        about the same time.'
+      runbook: docs/runbook.md#perfwardfleetshift
+  - uid: perfward-approval-wanted
+    title: PerfwardApprovalWanted
+    condition: B
+    data:
+    - refId: A
+      datasourceUid: perfward
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: max without (instance, pod) (perfward_action_proposed) == 1
+        instant: true
+        range: false
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: math
+        expression: is_number($A) || is_nan($A) || is_inf($A)
+    for: 0s
+    noDataState: OK
+    execErrState: KeepLast
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ $labels.service }}: {{ $labels.change }} waits for approval'
+      description: Run `perfward actions approve {{ $labels.action }}`, or reject it.
+      runbook: docs/runbook.md#perfwardapprovalwanted
+  - uid: perfward-action-rolled-back
+    title: PerfwardActionRolledBack
+    condition: B
+    data:
+    - refId: A
+      datasourceUid: perfward
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: max without (instance, pod) (time() - perfward_action_timestamp_seconds{step="rolled_back"}) < 3600
+        instant: true
+        range: false
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: math
+        expression: is_number($A) || is_nan($A) || is_inf($A)
+    for: 0s
+    noDataState: OK
+    execErrState: KeepLast
+    labels:
+      severity: info
+    annotations:
+      summary: '{{ $labels.service }}: {{ $labels.change }} was tried and undone'
+      description: It did not help, or that could not be verified. It will not be tried again.
+      runbook: docs/runbook.md#perfwardactionrolledback
+  - uid: perfward-action-failed
+    title: PerfwardActionFailed
+    condition: B
+    data:
+    - refId: A
+      datasourceUid: perfward
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: max without (instance, pod) (perfward_action_hold) == 1
+        instant: true
+        range: false
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: math
+        expression: is_number($A) || is_nan($A) || is_inf($A)
+    for: 0s
+    noDataState: OK
+    execErrState: KeepLast
+    labels:
+      severity: critical
+    annotations:
+      summary: Reconfiguring {{ $labels.service }} failed
+      description: '{{ if eq $labels.step "stuck" }}The change could not be undone, so the server''s settings are
+        unknown. {{- else }}The server has the settings that it had before.{{ end }} The service is left alone until
+        it is cleared. `perfward actions list` gives the cause.'
+      runbook: docs/runbook.md#perfwardactionfailed
+  - uid: perfward-budget-exhausted
+    title: PerfwardBudgetExhausted
+    condition: B
+    data:
+    - refId: A
+      datasourceUid: perfward
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: max without (instance, pod, guard) (perfward_action_blocked{guard="budget"}) == 1
+        instant: true
+        range: false
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: math
+        expression: is_number($A) || is_nan($A) || is_inf($A)
+    for: 0s
+    noDataState: OK
+    execErrState: KeepLast
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ $labels.service }} needs a change, but the day''s budget is used up'
+      description: No action starts until an earlier one is a day old. Rollbacks still run.
+      runbook: docs/runbook.md#perfwardbudgetexhausted
+  - uid: perfward-coordinator-failing
+    title: PerfwardCoordinatorFailing
+    condition: B
+    data:
+    - refId: A
+      datasourceUid: perfward
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: perfward_coordinator_up == 0
+        instant: true
+        range: false
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: math
+        expression: is_number($A) || is_nan($A) || is_inf($A)
+    for: 5m
+    noDataState: OK
+    execErrState: KeepLast
+    labels:
+      severity: warning
+    annotations:
+      summary: perfward cannot record reconfiguration
+      description: '{{ $labels.instance }} starts no action and no rollback. Detection goes on.'
+      runbook: docs/runbook.md#perfwardcoordinatorfailing

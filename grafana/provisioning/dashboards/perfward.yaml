@@ -1,0 +1,7 @@
+apiVersion: 1
+providers:
+  - name: perfward
+    folder: perfward
+    type: file
+    options:
+      path: /etc/grafana/dashboards/perfward

@@ -1,0 +1,120 @@
+"""One service: what it did, what was expected of it, and what changed."""
+
+from grafana.source.parts import (
+    SOURCE,
+    annotation,
+    dashboard,
+    fixed,
+    graph,
+    override,
+    row,
+    stat,
+    table,
+    thresholds,
+    words,
+)
+
+# Grafana's own escaping lets a double quote through. Between backticks, only a backtick is not plain text.
+CHOSEN = "service=`${service:raw}`"
+SERVICE = {
+    "type": "query",
+    "name": "service",
+    "label": "Service",
+    "datasource": SOURCE,
+    "query": 'label_values(perfward_throughput{service!~".*`.*"}, service)',
+    "refresh": 2,  # with the time range
+    "sort": 1,
+}
+
+
+def its(metric: str, *labels: str) -> str:
+    """The chosen service's series, whichever worker exports them."""
+    series = f"(perfward_{metric}{{{CHOSEN}}})"
+    return f"max by ({', '.join(labels)}) {series}" if labels else f"max{series}"
+
+
+SHARE = f"{its('throughput')} / ({its('expected_throughput')} > 0)"
+STEPS = f"max_over_time(perfward_action_timestamp_seconds{{{CHOSEN}}}[$__range])"
+
+PANELS = [
+    stat(
+        "Alert",
+        "Whether the service's alert fires.",
+        its("anomaly_firing"),
+        mappings=words("Quiet", "Firing"),
+        thresholds=thresholds("green", (1, "red")),
+    ),
+    stat("Throughput", "Completed work per second in the last window.", its("throughput")),
+    stat("Of expected", "Absent while the service is not judged.", SHARE, "percentunit"),
+    stat("p-value", "A bound on the chance of so low a throughput from a healthy service.", its("p_value"), "none"),
+    stat(
+        "Last window ended",
+        "Everything here is as of that window.",
+        f"1000 * ({its('last_window_timestamp_seconds')} + {its('window_seconds')})",
+        "dateTimeFromNow",
+    ),
+    stat("Last shift", "The size of the last lasting change that nothing explains.", its("shift_ratio"), "percentunit"),
+    graph(
+        "Throughput against expected",
+        "Per second. A window under the band is anomalous. Each is drawn from when it was judged, after its end.",
+        {"observed": its("throughput"), "expected": its("expected_throughput"), "lower limit": its("lower_throughput")},
+        size=(24, 10),
+        overrides=[
+            override("observed", color=fixed("blue"), custom_lineWidth=2),
+            override("expected", color=fixed("green"), custom_fillBelowTo="lower limit", custom_fillOpacity=20),
+            override("lower limit", color=fixed("green"), custom_lineWidth=0),
+        ],
+    ),
+    graph(
+        "p-value",
+        "The line is at 0.02, the default of detector.alpha.",
+        {"p-value": its("p_value")},
+        "none",
+        custom={"scaleDistribution": {"type": "log", "log": 10}, "thresholdsStyle": {"mode": "dashed"}},
+        thresholds=thresholds("transparent", (0.02, "red")),
+        max=1,
+    ),
+    graph(
+        "Workload",
+        "The numeric workload parameters, each in its own unit. Click a name to see it alone.",
+        {"{{parameter}}": its("workload", "parameter")},
+    ),
+    row("Diagnosis"),
+    graph(
+        "Suspect metrics",
+        "While the alert fires, the three metrics that have moved most. Windows must carry metrics.",
+        {"{{metric}}": its("suspect_score", "metric")},
+        custom={"showPoints": "auto"},
+        noValue="No suspects",
+        min=0,
+    ),
+    graph(
+        "Calibration",
+        "Recent shares of windows. Both should stay under 5%.",
+        {"p <= 0.05 outside incidents": its("small_p_ratio"), "judged by a fallback profile": its("fallback_ratio")},
+        "percentunit",
+        min=0,
+    ),
+    row("Reconfiguration"),
+    table(
+        "Advice",
+        "The best advised change. The daemon's page ranks the others, with the evidence.",
+        {"expected gain": (its("advice_gain_ratio", "cause", "change"), "percentunit")},
+        "Nothing is advised",
+    ),
+    table(
+        "Steps",
+        "Those in the time range that lasted until a scrape. `perfward actions list` has them all.",
+        {"when": (f"1000 * max by (step, change) ({STEPS})", "dateTimeAsIso")},
+        "There has been no action",
+    ),
+]
+
+ANNOTATIONS = [
+    annotation("Alert", "red", f"{its('anomaly_firing')} == 1", at_value=False),
+    annotation("Configuration change", "yellow", its("config_change_timestamp_seconds", "change"), "change"),
+    annotation("Changepoint", "purple", its("shift_timestamp_seconds")),
+    annotation("Reconfiguration", "blue", its("action_timestamp_seconds", "step", "change"), "step,change"),
+]
+
+DASHBOARD = dashboard("Service", "What a service did, and what was expected of it.", PANELS, [SERVICE], ANNOTATIONS)
