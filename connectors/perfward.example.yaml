@@ -14,6 +14,7 @@ kafka:  # or, with no broker:  embedded: {state: state, keep_verdicts: 1000000}
     verdicts: perfward.verdicts
     rejected: perfward.rejected
     state: perfward.state
+    actions: perfward.actions
   create_topics: true
   partitions: 6
   session_timeout_seconds: 20
@@ -34,6 +35,28 @@ kafka:  # or, with no broker:  embedded: {state: state, keep_verdicts: 1000000}
 #   bearer_token_file: prometheus-token  # or  basic_auth: {username: perfward, password_file: prometheus-password}
 #   tls: {ca_file: ca.pem, cert_file: client.pem, key_file: client.key, key_password_file: key-password}
 #   headers: {X-Scope-OrgID: tenant}
+
+reconfiguration:  # see docs/reconfiguration.md
+  cooldown: 10m
+  budget: 10
+  services: []
+  # - name: checkout
+  #   mode: approve
+  #   traps: false
+  #   cooldown: 1h
+  #   budget: 3
+  #   verify_windows: 3
+  #   zones_file: zones.json
+  #   controls:
+  #     - playbook: wildfly  # or  playbook_file: mine.yml  or  webhook: URL  with  token_file: webhook-token
+  #       inventory_file: hosts.yml
+  #       hosts: checkout
+  #       variables: {wildfly_password_file: /etc/perfward/wildfly-password}
+  #       allow_reload: false
+  #       timeout: 5m
+  #       allow: {threads: [32, 64]}
+  #       rename: {threads: worker_threads}
+  #   raise_logs: {playbook: log_level, inventory_file: hosts.yml, hosts: checkout, level: DEBUG, duration: 15m}
 
 detector:
   alpha: 0.02

@@ -19,6 +19,8 @@ groups:
             Throughput is {{ with query (print "perfward_throughput" $match) }}{{ first . | value | printf "%.4g" }}{{ else }}unknown{{ end }}
             per second against {{ with query (print "perfward_expected_throughput" $match) }}{{ first . | value | printf "%.4g" }}{{ else }}an unknown level{{ end }}
             expected{{ with query (print "perfward_p_value" $match) }} (p <= {{ first . | value | printf "%.2g" }}){{ end }}.
+            {{ with query (print "perfward_suspect_score" $match) }}Suspect metrics: {{ range $i, $s := sortByLabel "rank" . }}{{ if $i }}, {{ end }}{{ $s.Labels.metric }}{{ end }}.{{ end }}
+            {{ with query (print "perfward_advice_gain_ratio" $match) }}Advised: {{ first . | label "change" }}.{{ end }}
             The daemon's page for the service shows the reference and what has changed.
           runbook: docs/runbook.md#perfwardanomaly
 
@@ -106,3 +108,81 @@ groups:
           summary: perfward could not reload its configuration
           description: "{{ $labels.instance }} still runs with its old configuration, and would not start with the new one."
           runbook: docs/runbook.md#perfwardreloadfailed
+
+      - alert: PerfwardTrap
+        expr: max without (instance, pod) (max_over_time(perfward_trap[10m])) == 1
+        for: 30m
+        labels:
+          severity: info
+        annotations:
+          summary: "{{ $labels.service }} runs in a configuration that is steadily slow"
+          description: >-
+            {{ with query (printf "perfward_advice_gain_ratio{service=%q}" $labels.service) -}}
+            With {{ first . | label "change" }} it is expected to complete {{ first . | value | humanizePercentage }} more.
+            {{- end }}
+            The daemon's page for the service ranks the nearby configurations, with the evidence.
+          runbook: docs/runbook.md#perfwardtrap
+
+      - alert: PerfwardFleetShift
+        # Across all workers: losses that began in one span of eight hours, on either of two grids.
+        expr: |
+          max(
+            count_values("a", floor((perfward_shift_timestamp_seconds > time() - 259200 and perfward_shift_ratio < 0) / 28800))
+            or
+            count_values("b", round((perfward_shift_timestamp_seconds > time() - 259200 and perfward_shift_ratio < 0) / 28800))
+          ) >= clamp_min(count(perfward_throughput) / 10, 3)
+        labels:
+          severity: info
+        annotations:
+          summary: Many services have become a little slower together
+          description: "{{ $value }} services have had a lasting loss, too small to page for, that began at about the same time."
+          runbook: docs/runbook.md#perfwardfleetshift
+
+      - alert: PerfwardApprovalWanted
+        expr: max without (instance, pod) (perfward_action_proposed) == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.service }}: {{ $labels.change }} waits for approval"
+          description: Run `perfward actions approve {{ $labels.action }}`, or reject it.
+          runbook: docs/runbook.md#perfwardapprovalwanted
+
+      - alert: PerfwardActionRolledBack
+        expr: max without (instance, pod) (time() - perfward_action_timestamp_seconds{step="rolled_back"}) < 3600
+        labels:
+          severity: info
+        annotations:
+          summary: "{{ $labels.service }}: {{ $labels.change }} was tried and undone"
+          description: It did not help, or that could not be verified. It will not be tried again.
+          runbook: docs/runbook.md#perfwardactionrolledback
+
+      - alert: PerfwardActionFailed
+        expr: max without (instance, pod) (perfward_action_hold) == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "Reconfiguring {{ $labels.service }} failed"
+          description: >-
+            {{ if eq $labels.step "stuck" }}The change could not be undone, so the server's settings are unknown.
+            {{- else }}The server has the settings that it had before.{{ end }}
+            The service is left alone until it is cleared. `perfward actions list` gives the cause.
+          runbook: docs/runbook.md#perfwardactionfailed
+
+      - alert: PerfwardBudgetExhausted
+        expr: max without (instance, pod, guard) (perfward_action_blocked{guard="budget"}) == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.service }} needs a change, but the day's budget is used up"
+          description: No action starts until an earlier one is a day old. Rollbacks still run.
+          runbook: docs/runbook.md#perfwardbudgetexhausted
+
+      - alert: PerfwardCoordinatorFailing
+        expr: perfward_coordinator_up == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: perfward cannot record reconfiguration
+          description: "{{ $labels.instance }} starts no action and no rollback. Detection goes on."
+          runbook: docs/runbook.md#perfwardcoordinatorfailing

@@ -102,3 +102,70 @@ tests:
     promql_expr_test:
       - {eval_time: 5m, expr: 'count(ALERTS{alertname="PerfwardCollectorFailing", alertstate="firing"})', exp_samples: []}
       - {eval_time: 12m, expr: 'count(ALERTS{alertname="PerfwardCollectorFailing", alertstate="firing"})', exp_samples: [{value: 3}]}
+
+  - name: a trap has to last
+    interval: 1m
+    input_series:
+      - {series: 'perfward_trap{service="a"}', values: '1x5 0x30 1x40'}
+    promql_expr_test:
+      - {eval_time: 34m, expr: 'count(ALERTS{alertname="PerfwardTrap", alertstate="firing"})', exp_samples: []}
+      - {eval_time: 60m, expr: 'count(ALERTS{alertname="PerfwardTrap", alertstate="firing"})', exp_samples: []}
+      - {eval_time: 70m, expr: 'count(ALERTS{alertname="PerfwardTrap", alertstate="firing"})', exp_samples: [{value: 1}]}
+
+  - name: three services shift down; gains do not count
+    interval: 1m
+    input_series:
+      - {series: 'perfward_throughput{service="a"}', values: '9x9'}
+      - {series: 'perfward_throughput{service="b"}', values: '9x9'}
+      - {series: 'perfward_throughput{service="c"}', values: '9x9'}
+      - {series: 'perfward_shift_timestamp_seconds{service="a"}', values: '0x9'}
+      - {series: 'perfward_shift_timestamp_seconds{service="b"}', values: '0x9'}
+      - {series: 'perfward_shift_timestamp_seconds{service="c"}', values: '0x9'}
+      - {series: 'perfward_shift_ratio{service="a"}', values: '-0.03x9'}
+      - {series: 'perfward_shift_ratio{service="b"}', values: '-0.03x9'}
+      - {series: 'perfward_shift_ratio{service="c"}', values: '0.03x3 -0.03x5'}
+    promql_expr_test:
+      - {eval_time: 2m, expr: 'count(ALERTS{alertname="PerfwardFleetShift", alertstate="firing"})', exp_samples: []}
+      - {eval_time: 6m, expr: 'count(ALERTS{alertname="PerfwardFleetShift", alertstate="firing"})', exp_samples: [{value: 1}]}
+
+  - name: a proposal waits
+    interval: 1m
+    input_series:
+      - {series: 'perfward_action_proposed{service="a", action="1"}', values: '1 1 stale'}
+    promql_expr_test:
+      - {eval_time: 1m, expr: 'count(ALERTS{alertname="PerfwardApprovalWanted", alertstate="firing"})', exp_samples: [{value: 1}]}
+      - {eval_time: 3m, expr: 'count(ALERTS{alertname="PerfwardApprovalWanted", alertstate="firing"})', exp_samples: []}
+
+  - name: a rollback is news for an hour
+    interval: 1m
+    input_series:
+      - {series: 'perfward_action_timestamp_seconds{service="a", step="rolled_back"}', values: '0x70'}
+      - {series: 'perfward_action_timestamp_seconds{service="b", step="kept"}', values: '0x70'}
+    promql_expr_test:
+      - {eval_time: 5m, expr: 'count(ALERTS{alertname="PerfwardActionRolledBack", alertstate="firing"})', exp_samples: [{value: 1}]}
+      - {eval_time: 65m, expr: 'count(ALERTS{alertname="PerfwardActionRolledBack", alertstate="firing"})', exp_samples: []}
+
+  - name: a failure holds until it is cleared
+    interval: 1m
+    input_series:
+      - {series: 'perfward_action_hold{service="a", step="stuck"}', values: '1 1 stale'}
+    promql_expr_test:
+      - {eval_time: 1m, expr: 'count(ALERTS{alertname="PerfwardActionFailed", alertstate="firing"})', exp_samples: [{value: 1}]}
+      - {eval_time: 3m, expr: 'count(ALERTS{alertname="PerfwardActionFailed", alertstate="firing"})', exp_samples: []}
+
+  - name: the budget alerts; a cooldown does not
+    interval: 1m
+    input_series:
+      - {series: 'perfward_action_blocked{service="a", guard="cooldown"}', values: '1 1 stale'}
+      - {series: 'perfward_action_blocked{service="a", guard="budget"}', values: '_ _ 1 1'}
+    promql_expr_test:
+      - {eval_time: 1m, expr: 'count(ALERTS{alertname="PerfwardBudgetExhausted", alertstate="firing"})', exp_samples: []}
+      - {eval_time: 3m, expr: 'count(ALERTS{alertname="PerfwardBudgetExhausted", alertstate="firing"})', exp_samples: [{value: 1}]}
+
+  - name: the trail cannot be written
+    interval: 1m
+    input_series:
+      - {series: 'perfward_coordinator_up', values: '1 0x9'}
+    promql_expr_test:
+      - {eval_time: 3m, expr: 'count(ALERTS{alertname="PerfwardCoordinatorFailing", alertstate="firing"})', exp_samples: []}
+      - {eval_time: 8m, expr: 'count(ALERTS{alertname="PerfwardCoordinatorFailing", alertstate="firing"})', exp_samples: [{value: 1}]}

@@ -11,7 +11,8 @@ from threading import Thread
 import pytest
 import yaml
 
-from perfward.web.metrics import PER_DAEMON, PER_SERVICE
+from perfward.web.metrics import PER_DAEMON
+from perfward.web.service_metrics import DETAILS, PER_SERVICE
 from tests.support.kafka import Deployment
 from tests.support.processes import ROOT, Process, eventually, free_port, program
 from tests.support.prometheus import Prometheus, promtool
@@ -56,7 +57,8 @@ def start_monitoring(stack, folder, daemon, hook):
 def test_a_fault_reaches_a_webhook_and_so_does_its_end(broker, bundle, start, webhook, tmp_path):
     (hook, alerts), site = webhook, Deployment(broker, tmp_path, bundle)
     first = int(time.time()) * 1000 - 110 * WINDOW
-    lines = [as_line(w) for w in shop_windows(SERVICE, 110, faults=[range(100, 106)], changes=0, first=first)]
+    windows = enumerate(shop_windows(SERVICE, 110, faults=[range(100, 106)], changes=0, first=first))
+    lines = [as_line(w | {"metrics": {"{{ wait }}": 40 if 100 <= i < 106 else 2, "cpu": 1}}) for i, w in windows]
     daemon = start("--config", site.config).ready()
 
     def anomalies():
@@ -74,6 +76,7 @@ def test_a_fault_reaches_a_webhook_and_so_does_its_end(broker, bundle, start, we
             r"is ([\d.]+) per second against ([\d.]+) expected \(p <= ", firing["annotations"]["description"]
         )
         assert float(numbers[1]) / float(numbers[2]) == pytest.approx(0.7, abs=0.06)
+        assert "Suspect metrics: {{ wait }}." in firing["annotations"]["description"]
         site.send(lines[106:])
         eventually(lambda: anomalies()[-1]["status"] == "resolved", "its resolution")
         assert len({alert["fingerprint"] for alert in anomalies()}) == 1
@@ -102,4 +105,4 @@ def test_every_rule_has_a_summary_a_description_and_a_runbook_entry():
 
 def test_the_manual_lists_the_metric_catalogue():
     listed = re.findall(r"^\| `(perfward_\w+)`", (ROOT / "docs/metrics.md").read_text(), re.MULTILINE)
-    assert listed == [metric.name for metric in (*PER_SERVICE, *PER_DAEMON)]
+    assert listed == [metric.name for metric in (*PER_SERVICE, *DETAILS, *PER_DAEMON)]

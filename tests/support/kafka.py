@@ -116,7 +116,7 @@ class Deployment:
 
     def __init__(self, broker, folder, bundle, partitions=3, **kafka):
         self.broker, self.name = broker, f"t{uuid.uuid4().hex[:8]}"
-        self.topics = {kind: f"{self.name}.{kind}" for kind in ("windows", "verdicts", "rejected", "state")}
+        self.topics = {kind: f"{self.name}.{kind}" for kind in ("windows", "verdicts", "rejected", "state", "actions")}
         settings = {"brokers": broker.address.split(","), "group": self.name, "topics": self.topics}
         settings |= {"partitions": partitions, "session_timeout_seconds": 4, "write_timeout_seconds": 6, **kafka}
         self.config = folder / f"{self.name}.yaml"

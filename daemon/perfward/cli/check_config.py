@@ -33,3 +33,9 @@ def check_config(
         print(f"Windows of {plan.settings.window} are collected from {plan.settings.url} ({sources}).")
     for entry in setup.catalog.entries:
         print(f"Services {', '.join(entry.patterns)}: bundle {entry.model.id} ({entry.model.space.name})")
+    for rule in setup.catalog.rules.services:
+        controls = [*rule.controls, *filter(None, [rule.logs])] if rule.acts else []
+        print(f"Reconfiguration of {rule.match}: {rule.mode}")
+        for control in controls:
+            allowed = "; ".join(f"{name} to {', '.join(map(str, values))}" for name, values in control.allow.items())
+            print(f"  {control.target} may set {allowed}")

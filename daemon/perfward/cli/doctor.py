@@ -13,10 +13,13 @@ def doctor(config: ConfigFile = None, kafka: Brokers = None) -> None:
     from perfward.connectors.kafka.clients import Connection
     from perfward.connectors.kafka.doctor import examine
 
-    if (settings := configuration(config, kafka=kafka).kafka) is None:
+    settings = configuration(config, kafka=kafka)
+    if settings.kafka is None:
         raise InputError("there is no Kafka to examine; pass --kafka HOST:PORT, or a --config with a `kafka` section")
     healthy = True
-    for ok, text in examine(Connection(settings)):
+    for ok, text in examine(
+        Connection(settings.kafka), any(service.acts for service in settings.reconfiguration.services)
+    ):
         print(f"{'ok     can' if ok else 'FAILED cannot'} {text}", flush=True)
         healthy &= ok
     raise typer.Exit(0 if healthy else 1)

@@ -10,17 +10,37 @@ from typing import Annotated
 import typer
 
 from perfward import __version__
-from perfward.cli import check_config, correct, demo, doctor, profiles, replay, run
+from perfward.cli import (
+    actions,
+    advise,
+    check_config,
+    collect,
+    correct,
+    demo,
+    diagnose,
+    doctor,
+    init,
+    measure,
+    profiles,
+    replay,
+    run,
+)
 from perfward.errors import InputError, OperationError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("demo")(demo.demo)
+app.command("init")(init.init)
+app.command("collect")(collect.collect)
+app.command("measure")(measure.measure)
 app.add_typer(profiles.app, name="profiles")
 app.command("replay")(replay.replay)
 app.command("run")(run.run)
 app.add_typer(correct.app, name="correct")
+app.command("advise")(advise.advise)
+app.add_typer(actions.app, name="actions")
 app.command("check-config")(check_config.check_config)
 app.command("doctor")(doctor.doctor)
+diagnose.register(app)
 
 
 def _version(asked: bool) -> None:

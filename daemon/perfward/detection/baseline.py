@@ -27,6 +27,8 @@ LEAST_VARIANCE = SMALLEST_SIGMA**2
 CLIP = 3.0  # standard deviations; no single window moves drift or variance by more
 DROPOUT = 5.0  # and none counts in the repeat profile as a deeper loss than this
 RENEW_AFTER = 72  # a gain must last a quarter of the reference's own record, or else this many windows
+RECENT = 576  # windows
+EXCESS_GAIN = 1 / 16
 SURPRISES = 24
 USUAL_SURPRISE = 50  # per cent of the forecast's spread, which three in four errors should stay within
 KNEE = 0.9  # throughput that follows demand by less than this share is near saturation
@@ -139,6 +141,7 @@ class Baseline:
                     habits.drift *= DRIFT_KEPT
                 new = self._create(sample, forecast.slopes, trusted=sample.level < ceiling)
                 new.surplus = max(sample.level - habits.drift - expectation.anchor, 0.0)
+                new.lift = reference.lift if reference.settings == new.settings else 0.0
             self._absorb(new, sample)
             if abs(sample.level - habits.drift - expectation.anchor) > 0.05 or self._highest(sample.cell):
                 habits.scale = self.model.scale(self.references.trusted())
@@ -158,7 +161,7 @@ class Baseline:
                 # The least of them, since a reference that is too low is mended here and one too high pages.
                 sample = replace(sample, level=expectation.anchor + min(habits.gains))
                 reference = self._create(sample, reference.slopes, trusted=True)
-                reference.surplus = min(habits.gains)
+                reference.surplus, reference.lift = min(habits.gains), expectation.reference.lift + min(habits.gains)
                 habits.drift, habits.gaining, habits.gains = min(habits.drift, 0.0), 0, []
         else:
             reference.confirmed += 1
@@ -194,6 +197,30 @@ class Baseline:
         """Make this level its condition's reference."""
         slopes = (expectation.forecast or expectation.reference).slopes
         self._absorb(self._create(sample, slopes, trusted=True), sample)
+
+    def renew(self, gain: float) -> None:
+        """Raise the references to a gain that has lasted, each as far as its own recent windows have shown it.
+
+        More capacity does nothing for a quiet hour, and a reference that is too high pages.
+        """
+        for reference in self.references.by_cell.values():
+            rise = min(reference.excess, gain) if self.habits.learned - reference.used < RECENT else 0.0
+            if rise > 0:
+                reference.level += rise
+                reference.samples = array("d", [level + rise for level in array("d", reference.samples)]).tobytes()
+                reference.surplus, reference.confirmed = rise, 0
+            reference.lift = reference.excess = 0.0
+            self.references.changed[reference.slot] = reference
+        self.habits.drift, self.habits.gaining, self.habits.gains, self._forecast = 0.0, 0, [], None
+
+    def unexplained(self, sample: Sample, expectation: Expectation) -> float:
+        """Note a healthy window's log ratio to its own reference, and give it as if that had never been renewed."""
+        reference, excess = expectation.reference, sample.level - expectation.anchor
+        if self.habits.learned - reference.used > RECENT:
+            reference.lift = reference.excess = 0.0
+        error, limit = excess - reference.excess, CLIP * expectation.sigma
+        reference.excess += EXCESS_GAIN * (limit if error > limit else error if error > -limit else -limit)
+        return excess + reference.lift
 
     def restart_from(self, sample: Sample) -> None:
         """Make this level the only reference."""

@@ -15,22 +15,23 @@ from perfward.detection.explain import rounded
 from perfward.detection.incident import Loss
 from perfward.detection.layout import Layout
 from perfward.detection.model import Model
-from perfward.detection.noise import BATCH
+from perfward.detection.noise import BATCH, ERROR
 from perfward.detection.order import Order, Skip
 from perfward.detection.policy import Policy
 from perfward.detection.references import Reference, References
 from perfward.detection.scoring import Score, score
 from perfward.detection.verdict import ReferenceSummary, Verdict
 from perfward.detection.window import HOUR, Correction, Window, timestamp
-from perfward.profiles.space import LARGEST, Condition
+from perfward.profiles.space import LARGEST, Condition, Setting
 
 TRANSITIONAL_WEIGHT = 0.5  # a window that spans a change is half as much evidence
 MAX_MAINTENANCES = 16
+BLOCK = 12 * ERROR.size  # of `Head.unexplained`
 STALE = 6 * HOUR  # a suspicion does not outlast such a gap; an incident does
 
 
 class Detector:
-    __slots__ = ("_layout", "_layout_saved", "_summary", "baseline", "head")
+    __slots__ = ("_layout", "_layout_saved", "_summary", "baseline", "head", "judged_by")
 
     def __init__(self, model: Model, policy: Policy, parts: Mapping[str, bytes] | None = None) -> None:
         """`parts` is what `changes` has given so far, applied in order."""
@@ -41,6 +42,7 @@ class Detector:
         self.head, self._layout, self._layout_saved = stored.head, stored.layout, bool(parts)
         self.baseline = Baseline(model, policy, stored.head.habits, stored.references, stored.batches)
         self._summary: tuple[Reference, ReferenceSummary] | None = None
+        self.judged_by: Reference | None = None  # the last judged window's reference; it is not stored
 
     def changes(self) -> state.Changes:
         """The parts of the state that have changed since the last call."""
@@ -114,8 +116,20 @@ class Detector:
         if verdict.firing and not was_firing:
             head.order.confirm()
             verdict.evidence = explain.evidence(baseline, sample, expectation, result)
-        head.last = sample
+        head.last, self.judged_by = sample, expectation.reference
         return verdict
+
+    def last_values(self) -> dict[str, Setting]:
+        """The condition of the last window that was judged or learned."""
+        if (last := self.head.last) is None:
+            return {}
+        layout = self._layout  # another thread may be carrying the two over, so they can differ in length
+        amounts = {p.name: rounded(p.amount(x)) for p, x in zip(layout.continuous, last.coordinates, strict=False)}
+        return dict(zip(layout.discrete, last.cell[0], strict=False)) | amounts
+
+    def renew(self, gain: float) -> None:
+        self.baseline.renew(gain)
+        self._summary = None
 
     def correct(self, correction: Correction) -> str:
         """Apply an accept, a drop or a maintenance, and say what it did."""
@@ -197,6 +211,10 @@ class Detector:
             if phase == "firing" and head.habits.drift < 0:
                 head.habits.drift = self._drift_after_incident(sample, expectation)
         if not window.transitional:
+            if expectation.forecast is None and len(head.unexplained) < BLOCK:
+                if not head.unexplained:
+                    head.unexplained_since = sample.time
+                head.unexplained += ERROR.pack(baseline.unexplained(sample, expectation))
             baseline.learn(sample, expectation, sample.level - result.ratio - result.margin)
         return code
 

@@ -33,6 +33,8 @@ class Reference(msgspec.Struct, array_like=True, gc=False):
     used: int = 0  # when it was last confirmed, by the service's count of windows
     confirmed: int = 0  # how many windows agreed with it
     surplus: float = 0.0  # how far it started above what was expected there before
+    lift: float = 0.0  # how far recent renewals have raised it, until that is reported as a shift
+    excess: float = 0.0  # of its recent windows over it
 
     def at(self, coordinates: Amounts) -> float:
         level: float = self.level + sum(map(mul, self.slopes, map(sub, coordinates, self.coordinates)))

@@ -32,6 +32,8 @@ class Head(msgspec.Struct, array_like=True, gc=False):
     last: Sample | None = None  # the last window that was judged or learned
     held: list[tuple[float, float]] = []  # errors of suspect windows, which count as noise unless the alert fires
     maintenance: list[tuple[int | None, int]] = []
+    unexplained: bytes = b""  # log ratios of healthy windows to their references, until they are collected
+    unexplained_since: int = 0
 
 
 class Stored(NamedTuple):

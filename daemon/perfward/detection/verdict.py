@@ -32,6 +32,23 @@ class Evidence(msgspec.Struct):
     observed: float
 
 
+class Suspect(msgspec.Struct, gc=False):
+    """A metric that has moved. `reference` and `observed` are its medians."""
+
+    metric: str
+    score: float
+    reference: float
+    observed: float
+
+
+class Shift(msgspec.Struct, gc=False):
+    """A lasting change that configuration and workload do not explain."""
+
+    start: str
+    change_percent: float
+    renewed: bool  # whether the references were raised to it
+
+
 class Verdict(msgspec.Struct, gc=False):
     service: str
     start: str
@@ -48,3 +65,5 @@ class Verdict(msgspec.Struct, gc=False):
     incident_id: str | None
     bundle_id: str
     evidence: list[Evidence] | msgspec.UnsetType = msgspec.UNSET  # on the window that opens an incident
+    suspects: list[Suspect] | msgspec.UnsetType = msgspec.UNSET  # while firing, if windows have metrics
+    shift: Shift | msgspec.UnsetType = msgspec.UNSET  # on the window that confirms one

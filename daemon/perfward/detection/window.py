@@ -24,6 +24,7 @@ class Window(msgspec.Struct, frozen=True, gc=False):
     throughput: float
     condition: Condition
     transitional: bool = False
+    metrics: dict[str, object] | None = None  # as they were sent
 
 
 class Correction(msgspec.Struct, frozen=True):

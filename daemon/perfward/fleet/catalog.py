@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from perfward.detection.model import Model
 from perfward.detection.policy import Policy
 from perfward.errors import InputError, quoted
+from perfward.reconfiguration.rules import Rules
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Catalog:
     max_services: int = 20_000
     max_future: int = 600_000
     expire_after: int = 0
+    rules: Rules = field(default_factory=Rules)
 
     def find(self, service: str) -> Entry:
         """The first entry that matches."""

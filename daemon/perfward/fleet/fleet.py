@@ -13,10 +13,13 @@ from perfward.detection.state import Changes, encode
 from perfward.detection.verdict import Verdict
 from perfward.detection.window import HOUR, Correction, Window, timestamp
 from perfward.errors import InputError, OperationError, quoted
+from perfward.fleet.adviser import Adviser
 from perfward.fleet.catalog import Catalog, Entry
+from perfward.fleet.findings import Findings
 from perfward.fleet.history import History
 from perfward.fleet.outcomes import AuditEntry, Misplaced, Outcome, Refusal
 from perfward.formats import records
+from perfward.reconfiguration.ledger import Sighting
 
 STATE_VERSION = 1
 _VERSION_BYTE = bytes([STATE_VERSION])
@@ -26,11 +29,13 @@ Keep = Literal["nothing", "recent", "everything"]
 
 
 class Service:
-    __slots__ = ("detector", "entry", "history", "name")
+    __slots__ = ("adviser", "detector", "entry", "findings", "history", "name")
 
     def __init__(self, name: str, entry: Entry, parts: Mapping[str, bytes], now: int, bounded: bool) -> None:
         self.name, self.entry = name, entry
         self.detector = Detector(entry.model, entry.policy, parts if "head" in parts else None)
+        self.adviser: Adviser | None = None
+        self.findings = Findings(parts, bounded)
         self.history = History(now, parts, bounded)
 
     @property
@@ -42,6 +47,7 @@ class Service:
         baseline = self.detector.baseline
         references = list(baseline.references.by_cell.values())
         parts = [*list(self.history.parts.values()), *list(baseline.repeats.batches.values())]
+        parts += list(self.findings.parts.values())
         return sum(map(len, parts)) + sum(len(references) * len(encode(r)) for r in references[:1]) + HEAD_BYTES
 
 
@@ -60,6 +66,7 @@ class Fleet:
         self.audit: dict[str, list[AuditEntry]] = {}
         self.dormant: dict[str, dict[str, bytes]] = {}  # the state of services that no bundle matches at present
         self._touched: dict[str, Changes] = {}
+        self._sightings: list[Sighting] = []
         self._watching_since = 0
 
     def handle(self, message: bytes, now: int) -> Outcome:
@@ -82,6 +89,9 @@ class Fleet:
             try:
                 for i, record in group:
                     outcomes[i] = self._take(name, record, now)
+                service = self.services.get(name)
+                if service and service.adviser and (sighting := service.adviser.review(name, service.detector)):
+                    self._sightings.append(sighting)
             except Exception as error:
                 error.add_note(f"while judging {messages[i][:300]!r} of the service {name}")
                 raise
@@ -119,9 +129,14 @@ class Fleet:
         touched, self._touched = self._touched, {}
         for name, parts in touched.items():
             if (service := self.services.get(name)) is not None:
-                parts |= service.detector.changes() | service.history.changes()
+                parts |= service.detector.changes() | service.findings.changes() | service.history.changes()
             for part, value in parts.items():
                 yield name, part, None if value is None else _VERSION_BYTE + value
+
+    def sightings(self) -> list[Sighting]:
+        """Of the services that may be reconfigured, since the last call."""
+        sightings, self._sightings = self._sightings, []
+        return sightings
 
     def restore(self, name: str, stored: Mapping[str, bytes]) -> None:
         """Make one service what these stored parts say, whatever it was."""
@@ -151,6 +166,7 @@ class Fleet:
                 self.dormant[name] = self._snapshot(self.services.pop(name))
             else:
                 service.detector.use(service.entry.model, service.entry.policy)
+                service.adviser = self._adviser(name)
         for name in list(self.dormant):
             self._wake(name, self.dormant.pop(name))
 
@@ -173,11 +189,20 @@ class Fleet:
         if entry is None:
             self.services.pop(name, None)
         else:
-            self.services[name] = Service(name, entry, parts, 0, self._keep != "everything")
+            self._add(name, entry, parts, 0)
+
+    def _add(self, name: str, entry: Entry, parts: Mapping[str, bytes], now: int) -> Service:
+        service = Service(name, entry, parts, now, self._keep != "everything")
+        service.adviser, self.services[name] = self._adviser(name), service
+        return service
+
+    def _adviser(self, name: str) -> Adviser | None:
+        rule = self.catalog.rules.find(name)
+        return Adviser(rule) if rule and rule.mode != "off" else None
 
     def _snapshot(self, service: Service) -> dict[str, bytes]:
         changed = {part: value for part, value in service.history.changes().items() if value is not None}
-        return service.detector.snapshot() | service.history.parts | changed
+        return service.detector.snapshot() | service.findings.parts | service.history.parts | changed
 
     def _admit(self, name: str, entry: Entry, now: int) -> Service:
         if self._count() >= self.catalog.max_services:
@@ -185,9 +210,8 @@ class Fleet:
                 f"{self.catalog.max_services} services are already watched; raise limits.max_services or forget some",
                 "too_many_services",
             )
-        service = self.services[name] = Service(name, entry, {}, now, self._keep != "everything")
         self._touched.setdefault(name, {})
-        return service
+        return self._add(name, entry, {}, now)
 
     def _judge(self, service: Service, window: Window, now: int) -> Verdict | Refusal:
         verdict = service.detector.judge(window)
@@ -197,6 +221,9 @@ class Fleet:
                 return Refusal(verdict, verdict, f"the window at {start} has been judged already", service.name)
             last = timestamp(service.detector.head.order.last or 0)
             return Refusal(verdict, verdict, f"the window at {start} came after the one at {last}", service.name)
+        service.findings.follow(window, verdict, service.detector)
+        if service.adviser is not None:
+            service.adviser.note(window, verdict, service.detector)
         if self._keep != "nothing":
             service.history.record(window, verdict, service.entry.model.space, now)
             self._touched.setdefault(service.name, {})
@@ -217,6 +244,8 @@ class Fleet:
             return Refusal("rejected", "no_bundle", f"no bundle matches the service {quoted(name)}", name)
         else:
             result = service.detector.correct(correction)
+            if correction.kind != "maintenance":
+                service.findings.restart()
             if not service.firing:
                 service.history.close_incident(service.history.latest.start)
         since, until, after = (None if t is None else timestamp(t) for t in (correction.since, correction.until, last))
@@ -240,5 +269,5 @@ class Fleet:
     def _forget(self, name: str) -> None:
         parts = list(self.dormant.pop(name, ()))
         if (service := self.services.pop(name, None)) is not None:
-            parts = [*service.detector.changes(), *self._snapshot(service)]
+            parts = [*service.detector.changes(), *service.findings.changes(), *self._snapshot(service)]
         self._touched.setdefault(name, {}).update(dict.fromkeys(parts))

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perfward.detection.state import Changes, encode
-from perfward.detection.verdict import Verdict
+from perfward.detection.verdict import Suspect, Verdict
 from perfward.detection.window import Window
 from perfward.profiles.space import Setting, Space
 
@@ -34,6 +34,7 @@ class Incident(msgspec.Struct, array_like=True):
     end: int | None = None
     windows: int = 0
     worst: float = 0.0  # the largest share lost
+    suspects: list[Suspect] = []  # the latest
 
 
 class Change(msgspec.Struct, array_like=True, gc=False):
@@ -131,6 +132,7 @@ class History:
         found = [_incident(part) for part in parts if part]
         if found and still_open:
             found[-1].windows, found[-1].worst = still_open
+            found[-1].suspects = (self.latest.verdict and self.latest.verdict.suspects) or []
         return found
 
     def config_changes(self) -> list[Change]:

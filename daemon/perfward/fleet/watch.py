@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from perfward.detection.verdict import Verdict
 from perfward.fleet.catalog import Catalog
 from perfward.fleet.collecting import Collecting
+from perfward.fleet.coordination import Coordination
 from perfward.fleet.fleet import Fleet, Service
 from perfward.fleet.outcomes import AuditEntry, Misplaced, Outcome, Refusal
 
@@ -24,6 +25,7 @@ class Watch:
         self.reload_ok = True
         self.lag: dict[int, int] = {}
         self.collecting: dict[str, Collecting] = {}  # by source; the collector's thread changes these
+        self.coordination: Coordination | None = None  # once a service's mode lets perfward act
         self.windows: Counter[str] = Counter()
         self.rejected: Counter[str] = Counter()
         self.corrections: Counter[str] = Counter()

@@ -9,6 +9,7 @@ from msgspec import Meta, field
 from perfward.detection.policy import Policy
 from perfward.errors import InputError, quoted
 from perfward.formats.collect_config import Collect
+from perfward.formats.reconfiguration_config import Reconfiguration
 from perfward.formats.section import Section
 from perfward.formats.section import Tls as Tls
 from perfward.formats.times import read_duration
@@ -48,10 +49,11 @@ class Topics(Section, frozen=True):
     verdicts: Name = "perfward.verdicts"
     rejected: Name = "perfward.rejected"
     state: Name = "perfward.state"
+    actions: Name = "perfward.actions"
 
     def __post_init__(self) -> None:
-        if len({self.windows, self.verdicts, self.rejected, self.state}) < 4:
-            raise ValueError("the four topics need four different names")
+        if len({self.windows, self.verdicts, self.rejected, self.state, self.actions}) < 5:
+            raise ValueError("every topic needs a name of its own")
 
 
 class Kafka(Section, frozen=True):
@@ -104,6 +106,7 @@ class Config(Section, frozen=True):
     kafka: Kafka | None = None
     embedded: Embedded | None = None
     collect: Collect | None = None
+    reconfiguration: Reconfiguration = field(default_factory=Reconfiguration)
     detector: Policy = Policy()
     limits: Limits = field(default_factory=Limits)
     web: Web = field(default_factory=Web)

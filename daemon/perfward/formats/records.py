@@ -72,15 +72,15 @@ def read_window(record: Record, space: Space) -> Window:
     values = config | workload
     if len(values) < len(config) + len(workload) and any(config.get(n, v) != v for n, v in workload.items()):
         raise InputError("a parameter has one value in config and another in workload", "invalid_parameter")
-    if "metrics" in record:
-        _check_metrics(_object(record, "metrics"))
+    if metrics := "metrics" in record and _object(record, "metrics"):
+        _check_metrics(metrics)
     transitional = record.get("transitional") or False
     if type(transitional) is not bool:
         transitional = {"1": True, "0": False, **SWITCH}.get(str(transitional).strip().lower())
         if transitional is None:
             raise InputError(f"transitional must be true or false, not {quoted(record['transitional'])}")
     start, throughput = read_time(record["start"], "start"), read_throughput(record["throughput"])
-    return Window(record["service"], start, seconds, throughput, space.read(values), transitional)
+    return Window(record["service"], start, seconds, throughput, space.read(values), transitional, metrics or None)
 
 
 def read_throughput(value: object) -> float:

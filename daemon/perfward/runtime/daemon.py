@@ -20,6 +20,7 @@ from perfward.fleet.watch import Watch
 from perfward.formats.config import Config, host_and_port
 from perfward.runtime import logs
 from perfward.runtime.collector import collect_beside
+from perfward.runtime.reconfiguring import coordinate
 from perfward.runtime.setup import Setup
 from perfward.web.server import Routes, is_loopback
 
@@ -57,7 +58,8 @@ class Daemon:
         gc.set_threshold(50_000, 20, 100)
         log.info("started", extra={"version": __version__, "address": address})
         collector = collect_beside(self._watch, lambda: self._setup.collect, inbox, config.kafka)
-        work = [stop.wait(), backend.run(), self._reload_on(hangup, backend), collector]
+        coordinator = coordinate(self._watch, config, lambda: self._setup.reconfiguring, inbox)
+        work = [stop.wait(), backend.run(), self._reload_on(hangup, backend), collector, coordinator]
         tasks = [asyncio.create_task(w) for w in (*work, *([companion(inbox, address)] if companion and inbox else []))]
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ssl
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from perfward.connectors.prometheus.plan import Plan, load_plan
@@ -14,12 +14,14 @@ from perfward.formats.bundle_file import read_bundle
 from perfward.formats.config import Config
 from perfward.formats.config_file import read_secret
 from perfward.formats.times import read_duration
+from perfward.runtime.reconfiguring import Reconfiguring, load_reconfiguring
 
 
 @dataclass(frozen=True, repr=False)
 class Setup:
     config: Config
     catalog: Catalog
+    reconfiguring: Reconfiguring
     token: str | None = None
     tls: ssl.SSLContext | None = None
     collect: Plan | None = None
@@ -53,4 +55,6 @@ def load_setup(config: Config) -> Setup:
             problem = f"cannot be used with the key {web.key_file} ({error}); give both as unencrypted PEM files"
             raise InputError(problem).at(web.cert_file) from None
     token = read_secret(web.token_file).strip() if web.token_file else None
-    return Setup(config, load_catalog(config), token, tls, load_plan(config.collect) if config.collect else None)
+    catalog, plan = load_catalog(config), load_plan(config.collect) if config.collect else None
+    reconfiguring = load_reconfiguring(config.reconfiguration, catalog)  # `replay` never has these rules
+    return Setup(config, replace(catalog, rules=reconfiguring.rules), reconfiguring, token, tls, plan)

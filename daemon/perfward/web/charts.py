@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from perfward.detection.verdict import Evidence
+from perfward.detection.verdict import Evidence, Shift
 from perfward.detection.window import DAY, HOUR, timestamp
 from perfward.fleet.history import Change
 from perfward.profiles.distribution import Floats
@@ -41,6 +41,7 @@ class Timeline(NamedTuple):
     against: str
     firing: list[tuple[float, float]]  # left edge and width
     changes: list[Tick]
+    shifts: list[Tick]
 
 
 class Histogram(NamedTuple):
@@ -59,7 +60,9 @@ def number(value: float | None) -> str:
     return f"{value:.4g}"
 
 
-def timeline(points: NDArray[np.void], changes: Sequence[Change], height: int) -> Timeline:
+def timeline(
+    points: NDArray[np.void], changes: Sequence[Change], height: int, shifts: Sequence[tuple[int, Shift]] = ()
+) -> Timeline:
     times = points["start"].astype(np.float64)
     observed, expected, lower = (points[name].astype(np.float64) for name in ("throughput", "expected", "lower"))
     first, span = times[0], max(times[-1] - times[0], 1000.0)
@@ -104,6 +107,11 @@ def timeline(points: NDArray[np.void], changes: Sequence[Change], height: int) -
         _line(xs, strip(against), breaks),
         [(round(xs[a], 1), round(max(ends[b - 1] - xs[a], 2.0), 1)) for a, b in edges],
         [Tick(round(float(x(np.array(c.time))), 1), f"{clock(c.time)}: {c.text}") for c in shown],
+        [
+            Tick(round(float(x(np.array(start))), 1), f"shift {shift.change_percent:+.1f}%")
+            for start, shift in shifts
+            if first <= start <= times[-1]
+        ],
     )
 
 

@@ -1,9 +1,9 @@
-"""The metric catalogue, and its values at the time of a scrape."""
+"""The metrics of the daemon as a whole, and all metrics' values at the time of a scrape."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, get_args
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
@@ -11,22 +11,16 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from perfward import __version__
-from perfward.detection.verdict import Verdict
 from perfward.detection.window import Action
 from perfward.fleet.collecting import Collecting
-from perfward.fleet.fleet import Service
+from perfward.fleet.coordination import Coordination
 from perfward.fleet.silence import is_silent
 from perfward.fleet.watch import Watch
-
-Samples = Iterable[tuple[tuple[str, ...], float]]
+from perfward.reconfiguration.advice import worded
+from perfward.reconfiguration.ledger import Step
+from perfward.web.service_metrics import Samples, service_lines
 
 WINDOW_STATUSES = ("normal", "anomalous", "unknown", "rejected", "duplicate", "late")
-
-
-class PerService(NamedTuple):
-    name: str
-    help: str
-    value: Callable[[Service, Verdict], float | None]
 
 
 class PerDaemon(NamedTuple):
@@ -55,6 +49,62 @@ def _overdue(health: Collecting) -> float | None:
     return None if health.due is None else max(time.time() - health.due / 1000, 0.0)
 
 
+def _of_leader(name: str, text: str, labels: tuple[str, ...], samples: Callable[[Coordination], Samples]) -> PerDaemon:
+    return PerDaemon(name, text, labels, lambda w: samples(c) if (c := w.coordination) and c.leading else ())
+
+
+def _last_steps(coordination: Coordination) -> Samples:
+    ledger = coordination.ledger
+    for service, event in list(ledger.latest.items()):
+        plan = ledger.plans.get(service)
+        change = worded(plan.change) if plan and plan.action == event.action else ""
+        yield (service, event.step, change), event.time / 1000
+
+
+COORDINATOR = (
+    PerDaemon(
+        "perfward_coordinator_up",
+        "0 while this daemon cannot read or write the trail of reconfiguration.",
+        (),
+        lambda w: [((), w.coordination.problem is None)] if w.coordination else (),
+    ),
+    _of_leader("perfward_kill_switch", "1 while it is on.", (), lambda c: [((), c.ledger.stopped)]),
+    _of_leader(
+        "perfward_action_steps_total",
+        "The steps in the whole trail.",
+        ("step",),
+        lambda c: [((step,), c.ledger.steps[step]) for step in get_args(Step)],
+    ),
+    _of_leader(
+        "perfward_action_timestamp_seconds",
+        "When each service's last step was, and of which change.",
+        ("service", "step", "change"),
+        _last_steps,
+    ),
+    _of_leader(
+        "perfward_action_proposed",
+        "1 for a change that waits for approval.",
+        ("service", "action", "change"),
+        lambda c: [
+            ((service, a.plan.action, worded(a.plan.change)), 1)
+            for service, a in list(c.ledger.open.items())
+            if a.last.step == "proposed"
+        ],
+    ),
+    _of_leader(
+        "perfward_action_blocked",
+        "1 for a service whose wanted change a guard holds up.",
+        ("service", "guard"),
+        lambda c: [((service, block.guard), 1) for service, block in c.blocks.items()],
+    ),
+    _of_leader(
+        "perfward_action_hold",
+        "1 for a service that is left alone after a failure, with the step that ended the action.",
+        ("service", "step"),
+        lambda c: [((service, event.step), 1) for service, event in list(c.ledger.holds.items())],
+    ),
+)
+
 COLLECTOR = (
     _per_source("perfward_collect_up", "0 if the last attempt to collect windows failed.", lambda c: c.up),
     _per_source("perfward_collect_lag_seconds", "How long the next window has been due.", _overdue),
@@ -65,28 +115,6 @@ COLLECTOR = (
         "Windows that were sent, or the reason why they were left out.",
         ("source", "outcome"),
         lambda w: [((n, o), count) for n, c in w.collecting.items() for o, count in list(c.windows.items())],
-    ),
-)
-
-PER_SERVICE = (
-    PerService("perfward_p_value", "The last window's p-value bound. Absent if unknown.", lambda _, v: v.p_value),
-    PerService("perfward_throughput", "The last window's completed work per second.", lambda _, v: v.throughput),
-    PerService("perfward_expected_throughput", "The throughput expected of the last window.", lambda _, v: v.expected),
-    PerService("perfward_lower_throughput", "The throughput below which it is anomalous.", lambda _, v: v.lower),
-    PerService("perfward_anomaly_firing", "1 while the service's alert fires.", lambda s, _: s.firing),
-    PerService(
-        "perfward_last_window_timestamp_seconds", "The last window's start.", lambda s, _: s.history.latest.start / 1000
-    ),
-    PerService("perfward_window_seconds", "The last window's length.", lambda s, _: s.history.latest.seconds),
-    PerService(
-        "perfward_small_p_ratio",
-        "The recent share of windows outside incidents with p <= 0.05. It should stay below 0.05.",
-        lambda s, _: s.history.latest.small_p,
-    ),
-    PerService(
-        "perfward_fallback_ratio",
-        "The recent share of windows judged by a pooled or assumed profile.",
-        lambda s, _: s.history.latest.fallback,
     ),
 )
 
@@ -150,6 +178,7 @@ PER_DAEMON = (
     _total("forwarded", "Messages passed on to the partition that owns their service."),
     _total("expired", "Services forgotten after a long silence."),
     *COLLECTOR,
+    *COORDINATOR,
 )
 
 
@@ -165,25 +194,6 @@ class _WatchCollector(Collector):
             yield family
 
 
-def _per_service(watch: Watch) -> bytes:
-    """Written here because prometheus-client takes ten times as long, which is seconds for a large fleet.
-
-    A service's name is printable, so backslashes and quotes are all that need escaping.
-    """
-    judged = [
-        (service, verdict, service.name.replace("\\", "\\\\").replace('"', '\\"'))
-        for service in watch.services()
-        if (verdict := service.history.latest.verdict)
-    ]
-    lines = []
-    for name, text, read in PER_SERVICE:
-        lines.append(f"# HELP {name} {text}\n# TYPE {name} gauge\n")
-        for service, verdict, label in judged:
-            if (value := read(service, verdict)) is not None:
-                lines.append(f'{name}{{service="{label}"}} {float(value)}\n')
-    return "".join(lines).encode()
-
-
 def collector_registry(watch: Watch) -> CollectorRegistry:
     """For a collector that runs apart from the daemon."""
     registry = CollectorRegistry(auto_describe=False)
@@ -195,4 +205,4 @@ def exposition(watch: Watch) -> Callable[[], bytes]:
     registry = CollectorRegistry(auto_describe=False)
     registry.register(_WatchCollector(watch))
     ProcessCollector(registry=registry)
-    return lambda: _per_service(watch) + generate_latest(registry)
+    return lambda: service_lines(watch) + generate_latest(registry)

@@ -14,12 +14,16 @@ from perfward.detection.window import DAY
 from perfward.fleet.fleet import Service
 from perfward.fleet.history import Incident
 from perfward.fleet.outcomes import AuditEntry
+from perfward.fleet.together import shared_shifts
 from perfward.fleet.watch import Watch
+from perfward.reconfiguration.advice import worded
+from perfward.reconfiguration.ledger import Event
 from perfward.web import charts
 
 MAX_ROWS = 200
 MAX_DETAILED = 20  # services drawn in one report
 MAX_INCIDENTS = 100  # drawn for one service
+MAX_EVENTS = 40  # of the trail of reconfiguration
 STATES = ("firing", "anomalous", "silent", "unknown", "normal")
 
 
@@ -53,6 +57,7 @@ _templates.filters |= {
     "histogram": charts.histogram,
     "signed": lambda share: "\u2013" if share is None else f"{share:+.1%}",
     "p": lambda p: "\u2013" if p is None else f"{p:.2g}",
+    "worded": worded,
     "thousands": "{:,}".format,
 }
 
@@ -62,7 +67,15 @@ def fleet_page(watch: Watch, now: int, search: str = "") -> str:
     states = Counter(row.state for row in rows)
     rows = [row for row in rows if search.casefold() in row.service.name.casefold()]
     return _templates.get_template("fleet.html").render(
-        watch=watch, note=watch.note, rows=rows[:MAX_ROWS], matches=len(rows), states=states, search=search, now=now
+        watch=watch,
+        note=watch.note,
+        rows=rows[:MAX_ROWS],
+        matches=len(rows),
+        states=states,
+        search=search,
+        now=now,
+        shared=shared_shifts(watch.services()),
+        events=_events(watch, None),
     )
 
 
@@ -71,7 +84,9 @@ def service_page(watch: Watch, name: str, now: int) -> tuple[str, bool]:
     service = watch.find(name)
     views = [_view(row, watch.audit(name)) for row in _rows([service] if service else [], now)]
     page = _templates.get_template("service.html")
-    return page.render(note=watch.note, name=name, views=views, audit=watch.audit(name)), bool(views)
+    return page.render(
+        note=watch.note, name=name, views=views, audit=watch.audit(name), watch=watch, events=_events(watch, name)
+    ), bool(views)
 
 
 def report_page(watch: Watch, source: str) -> str:
@@ -79,7 +94,15 @@ def report_page(watch: Watch, source: str) -> str:
         _rows(watch.services(), None), key=lambda row: (-row.service.history.latest.incidents, row.service.name)
     )
     views = [_view(row, watch.audit(row.service.name)) for row in rows[:MAX_DETAILED]]
-    return _templates.get_template("report.html").render(watch=watch, note="", source=source, rows=rows, views=views)
+    return _templates.get_template("report.html").render(
+        watch=watch, note="", source=source, rows=rows, views=views, shared=shared_shifts(watch.services())
+    )
+
+
+def _events(watch: Watch, service: str | None) -> list[Event]:
+    """Latest first."""
+    events = list(watch.coordination.ledger.events) if watch.coordination else []
+    return [event for event in events if service in (None, event.service)][: -MAX_EVENTS - 1 : -1]
 
 
 def _rows(services: Sequence[Service], now: int | None) -> list[Row]:
@@ -100,6 +123,7 @@ def _rows(services: Sequence[Service], now: int | None) -> list[Row]:
 def _view(row: Row, audit: list[AuditEntry]) -> dict[str, Any]:
     history = row.service.history
     points, changes, spacing = history.points(), history.config_changes(), 1000 * history.latest.seconds
+    shifts = row.service.findings.shifts()
 
     def around(incident: Incident) -> charts.Timeline | None:
         end = incident.end or history.latest.start
@@ -111,8 +135,10 @@ def _view(row: Row, audit: list[AuditEntry]) -> dict[str, Any]:
         "row": row,
         "latest": history.latest,
         "model": row.service.entry.model,
-        "chart": charts.timeline(points, changes, 220) if len(points) else None,
+        "chart": charts.timeline(points, changes, 220, shifts) if len(points) else None,
         "incidents": [(incident, around(incident)) for incident in history.incidents()[::-1][:MAX_INCIDENTS]],
         "changes": changes[::-1],
+        "shifts": shifts[::-1],
+        "advice": row.service.adviser and row.service.adviser.advice,
         "audit": audit[::-1],
     }

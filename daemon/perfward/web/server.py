@@ -20,7 +20,8 @@ from perfward.fleet.outcomes import AuditEntry, Outcome, Refusal
 from perfward.fleet.watch import Watch
 from perfward.formats import records
 from perfward.formats.files import read_lines
-from perfward.web import pages
+from perfward.web import answers, pages
+from perfward.web.action_routes import ActionRoutes
 from perfward.web.metrics import exposition
 
 MAX_BODY = 2**25
@@ -63,6 +64,7 @@ class Routes:
                 web.post("/api/v1/windows", self.windows),
                 web.get("/api/v1/{journal:verdicts|rejected}", self.journal),
                 web.get("/api/v1/corrections", self.corrections),
+                *ActionRoutes(self._watch, self._guard).routes(),
             ]
         )
         return application
@@ -87,20 +89,20 @@ class Routes:
         return web.Response(text=f"not ready: {waiting}\n", status=503) if waiting else web.Response(text="ready\n")
 
     async def corrections(self, request: web.Request) -> web.Response:
-        return _json_lines([msgspec.json.encode(entry) for entry in self._watch.audit(request.query.get("service"))])
+        return answers.json_lines(self._watch.audit(request.query.get("service")))
 
     async def journal(self, request: web.Request) -> web.Response:
         if self._inbox is None:
-            return _error(404, "this daemon runs on Kafka; read its output topics")
+            return answers.error(404, "this daemon runs on Kafka; read its output topics")
         after, limit = request.query.get("after", "0"), request.query.get("limit", str(MAX_PAGE))
         if not all(text.isascii() and text.isdigit() and len(text) < 18 for text in (after, limit)):
-            return _error(400, "after and limit must be whole numbers")
+            return answers.error(400, "after and limit must be whole numbers")
         journal: Literal["verdicts", "rejected"] = (
             "verdicts" if request.match_info["journal"] == "verdicts" else "rejected"
         )
         service = request.query.get("service")
         rows = await asyncio.to_thread(self._inbox.read, journal, int(after), service, min(int(limit), MAX_PAGE))
-        response = _json_lines([line for _, line in rows])
+        response = answers.json_lines([msgspec.Raw(line) for _, line in rows])
         response.headers["Perfward-After"] = str(rows[-1][0]) if rows else after
         return response
 
@@ -108,20 +110,22 @@ class Routes:
         if (refusal := self._guard(request)) is not None:
             return refusal
         if self._inbox is None:
-            return _error(404, "this daemon runs on Kafka; send to its input topic, or use --kafka")
+            return answers.error(404, "this daemon runs on Kafka; send to its input topic, or use --kafka")
         try:
             body = await request.read() if (request.content_length or 0) <= MAX_BODY else None
         except web.HTTPRequestEntityTooLarge:
             body = None
         if body is None or body.count(b"\n") > MAX_LINES:
-            return _error(413, f"a request holds at most {MAX_BODY // 2**20} MiB and {MAX_LINES} lines; split it")
+            return answers.error(
+                413, f"a request holds at most {MAX_BODY // 2**20} MiB and {MAX_LINES} lines; split it"
+            )
         lines = list(read_lines(io.BufferedReader(io.BytesIO(body)), records.MAX_BYTES))
         if not lines:
-            return _error(400, "the body is empty; send one JSON object per line")
+            return answers.error(400, "the body is empty; send one JSON object per line")
         try:
             outcomes = await self._inbox.ingest([message for _, message in lines])
         except OperationError as error:
-            return _error(503, str(error))
+            return answers.error(503, str(error))
         counts = Counter(o.status if isinstance(o, Refusal) else "accepted" for o in outcomes)
         errors = [
             {"line": line, **msgspec.structs.asdict(outcome)}
@@ -136,33 +140,27 @@ class Routes:
             "corrections": [outcome for outcome in outcomes if isinstance(outcome, AuditEntry)],
             "errors": errors[:MAX_ERRORS],
         }
-        return _json(422 if counts["rejected"] == len(lines) else 200, answer)
+        return answers.json(422 if counts["rejected"] == len(lines) else 200, answer)
 
     def _guard(self, request: web.Request) -> web.Response | None:
         # Browsers mark every POST, and no page of ours makes one. That also covers a rebound host name.
         if "Origin" in request.headers or request.headers.get("Sec-Fetch-Site", "none") != "none":
-            return _error(403, "a web page cannot write to the daemon")
+            return answers.error(403, "a web page cannot write to the daemon")
         if (token := self._token()) is None:
-            return None if self._loopback else _error(403, "off loopback, writing needs a token; set web.token_file")
+            return (
+                None
+                if self._loopback
+                else answers.error(403, "off loopback, writing needs a token; set web.token_file")
+            )
         scheme, _, given = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() == "bearer" and hmac.compare_digest(given.encode(errors="replace"), token.encode()):
             return None
-        response = _error(401, "writing needs the daemon's token, as `Authorization: Bearer TOKEN` or --token-file")
+        response = answers.error(
+            401, "writing needs the daemon's token, as `Authorization: Bearer TOKEN` or --token-file"
+        )
         response.headers["WWW-Authenticate"] = "Bearer"
         return response
 
 
 def _now() -> int:
     return time.time_ns() // 1_000_000
-
-
-def _json(status: int, content: object) -> web.Response:
-    return web.Response(body=msgspec.json.encode(content) + b"\n", status=status, content_type="application/json")
-
-
-def _error(status: int, message: str) -> web.Response:
-    return _json(status, {"error": message})
-
-
-def _json_lines(lines: list[bytes]) -> web.Response:
-    return web.Response(body=b"".join(line + b"\n" for line in lines), content_type="application/x-ndjson")

@@ -54,6 +54,15 @@ class Connection:
         settings |= {name if name in _UNDOTTED else name.replace("_", "."): value for name, value in more.items()}
         return {name: value for name, value in settings.items() if value is not None}
 
+    def transactional_id(self, suffix: object) -> str:
+        """After the state topic, not the group: two groups on one state topic must fence each other too."""
+        return f"{self.config.topics.state}-{suffix}"
+
+    def writer(self, suffix: object, **more: object) -> dict[str, Any]:
+        """For a producer that fences every earlier one with the same suffix."""
+        timeout = int(1000 * self.config.write_timeout_seconds)
+        return self.settings(transactional_id=self.transactional_id(suffix), transaction_timeout_ms=timeout, **more)
+
     def reader(self, **more: object) -> dict[str, Any]:
         """For a consumer that is given its partitions, and commits nothing."""
         return self.settings(

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
 from perfward.connectors.kafka.clients import Connection
-from perfward.connectors.kafka.partition import transactional_id
 from perfward.connectors.kafka.topics import TIMEOUT, Cluster, Topic
 from perfward.connectors.kafka.trouble import DENIED, UnreachableError, denied, reach
 from perfward.errors import OperationError
@@ -20,7 +19,8 @@ class Finding(NamedTuple):
     text: str
 
 
-def examine(connection: Connection) -> Iterator[Finding]:
+def examine(connection: Connection, acts: bool) -> Iterator[Finding]:
+    """`acts` says that services are reconfigured, which takes one more topic."""
     config, cluster = connection.config, Cluster(connection)
     try:
         brokers = cluster.brokers()
@@ -31,7 +31,7 @@ def examine(connection: Connection) -> Iterator[Finding]:
     for broker in brokers:
         yield _check(f"reach the advertised broker {broker}", partial(_reach, broker))
     names, topics = config.topics, dict[str, Topic]()
-    for name in (names.windows, names.verdicts, names.rejected, names.state):
+    for name in (names.windows, names.verdicts, names.rejected, names.state, *[names.actions] * acts):
         try:
             topic = cluster.find(name)
             if topic is None:
@@ -44,8 +44,10 @@ def examine(connection: Connection) -> Iterator[Finding]:
     if names.windows in topics and names.state in topics:
         check = partial(cluster.check_state, topics[names.windows], topics[names.state])
         yield _check(f"keep state in {names.state}", check)
+    if names.actions in topics:
+        yield _check(f"keep actions in {names.actions}", partial(cluster.check_actions, topics[names.actions]))
     yield _check(f"use the group {config.group}", partial(check_group, connection))
-    for name in (names.windows, names.state):
+    for name in (names.windows, names.state, names.actions):
         if name in topics:
             yield _check(f"read {name}", partial(_read, connection, name))
     yield _check("start a transaction", partial(_transact, connection))
@@ -103,12 +105,12 @@ def _read(connection: Connection, topic: str) -> None:
 
 def _transact(connection: Connection) -> None:
     """Under an id of its own, so that no worker is fenced."""
-    producer = Producer(connection.settings(transactional_id=transactional_id(connection, "doctor"), log_level=0))
+    producer = Producer(connection.writer("doctor", log_level=0))
     try:
         producer.init_transactions(TIMEOUT)
     except KafkaException as exception:
         if exception.args[0].code() in DENIED:
-            needs = f"Write on transactional ids that start with {transactional_id(connection, '')}"
+            needs = f"Write on transactional ids that start with {connection.transactional_id('')}"
             raise denied(connection.config, needs) from None
         raise OperationError(
             "no transaction coordinator answers; with fewer than three brokers, set the broker's "

@@ -20,6 +20,7 @@ import msgspec
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
 from perfward.connectors import batch
+from perfward.connectors.kafka.actions import SIGHTING
 from perfward.connectors.kafka.clients import Connection, owner
 from perfward.connectors.kafka.topics import Topic
 from perfward.detection.verdict import Verdict
@@ -49,11 +50,6 @@ class Message(NamedTuple):
     value: bytes
 
 
-def transactional_id(connection: Connection, suffix: object) -> str:
-    """After the state topic, not the group: two groups on one state topic must fence each other too."""
-    return f"{connection.config.topics.state}-{suffix}"
-
-
 class Partition:
     """After any `KafkaException` it must be closed, because memory is then ahead of what is stored."""
 
@@ -63,9 +59,8 @@ class Partition:
         self.fleet = Fleet(watch.catalog, owns=lambda name: owner(name, source.partitions) == number, count=watch.count)
         self.offset = 0
         self._producer = Producer(
-            connection.settings(
-                transactional_id=transactional_id(connection, number),
-                transaction_timeout_ms=int(1000 * self._timeout),
+            connection.writer(
+                number,
                 partitioner="murmur2_random",
                 linger_ms=50,
                 retry_backoff_ms=20,
@@ -88,8 +83,9 @@ class Partition:
         self._claim.cancel()
         with suppress(KafkaException, CancelledError):
             self._claim.result()
-        self._producer.purge()
-        self._producer.poll(0)
+        with suppress(KafkaException):  # a producer that was fenced or denied says so again
+            self._producer.purge()
+            self._producer.poll(0)
         del self._producer
 
     def process(self, messages: Sequence[Message]) -> None:
@@ -119,6 +115,9 @@ class Partition:
                         "offset": message.offset,
                     }
                     produce(topics.rejected, refusal_record(outcome, message.value, **origin), outcome.service)
+            for sighting in self.fleet.sightings():
+                if self._watch.coordination is not None:  # which has seen to the topic
+                    produce(topics.actions, to_json(sighting), f"{SIGHTING} {sighting.service}", 0)
             for service, part, value in parts:
                 produce(topics.state, value, f"{part} {service}", self.number)
             progress = Progress(STATE_VERSION, topics.windows, self._source.id, self._source.partitions, offset)

@@ -136,5 +136,7 @@ def install(app: faust.App, cursors: Cursors) -> None:
             self._acked_index.pop(tp, None)
             return max(acknowledged) + 1 if acknowledged else None
 
+    # Faust keeps no tables here, and would still make folders for them wherever the daemon was started.
+    app._create_directories = lambda: None  # type: ignore[method-assign]
     transport = type("Transport", (driver.Transport,), {"Consumer": Consumer})
     app.transport = transport(app.conf.broker_consumer, app, loop=app.loop)

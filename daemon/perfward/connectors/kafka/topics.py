@@ -1,4 +1,4 @@
-"""The daemon's four topics: created when missing and allowed, and checked before anything is read."""
+"""The daemon's topics: created when missing and allowed, and checked before anything is read."""
 
 from __future__ import annotations
 
@@ -72,13 +72,25 @@ class Cluster:
                 f"{names.state} has {state.partitions} partitions and {names.windows} has {windows.partitions}; they "
                 f"must match. Use an input topic with {state.partitions}, or name a new topic in kafka.topics.state"
             )
-        resource = ConfigResource(ResourceType.TOPIC, names.state)
+        self._check_compacted(names.state)
+
+    def prepare_actions(self) -> None:
+        self.check_actions(self._ensure(self.config.topics.actions, 1, min(3, len(self.brokers())), STATE_SETTINGS))
+
+    def check_actions(self, actions: Topic) -> None:
+        name = self.config.topics.actions
+        if actions.partitions != 1:
+            raise OperationError(f"{name} must have one partition; name a new topic in kafka.topics.actions")
+        self._check_compacted(name)
+
+    def _check_compacted(self, name: str) -> None:
+        resource = ConfigResource(ResourceType.TOPIC, name)
         future = self._admin.describe_configs([resource], request_timeout=TIMEOUT)[resource]
-        policy = self._result(future, f"DescribeConfigs on the topic {names.state}")["cleanup.policy"].value
+        policy = self._result(future, f"DescribeConfigs on the topic {name}")["cleanup.policy"].value
         if policy != "compact":
             raise OperationError(
-                f"{names.state} has cleanup.policy={policy}, so Kafka would delete state. Run: kafka-configs.sh "
-                f"--bootstrap-server {self.config.brokers[0]} --alter --topic {names.state} "
+                f"{name} has cleanup.policy={policy}, so Kafka would delete state. Run: kafka-configs.sh "
+                f"--bootstrap-server {self.config.brokers[0]} --alter --topic {name} "
                 "--add-config cleanup.policy=compact"
             )
 

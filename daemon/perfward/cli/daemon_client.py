@@ -1,0 +1,67 @@
+"""Commands that talk to a running daemon over HTTP."""
+
+from __future__ import annotations
+
+import getpass
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from perfward.errors import InputError, OperationError
+
+if TYPE_CHECKING:
+    from perfward.formats.config import Web
+
+Url = Annotated[str | None, typer.Option("--url", help="The daemon's address. [default: http://127.0.0.1:9464]")]
+TokenFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Holds the daemon's token.")]
+Note = Annotated[str, typer.Option(help="Why, for the audit trail.")]
+
+
+def operator() -> str:
+    with suppress(KeyError, OSError):
+        return getpass.getuser()
+    return ""
+
+
+def ask(
+    web: Web, url: str | None, path: str, body: bytes | None = None, token_file: Path | None = None
+) -> list[dict[str, Any]]:
+    """The lines of the answer to a POST of `body`, or to a GET."""
+    import json
+    import ssl
+
+    import httpx
+
+    from perfward.formats.config import host_and_port
+    from perfward.formats.config_file import read_secret
+
+    host, port = host_and_port(web.listen_address)
+    host = "localhost" if host in ("", "0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    url = url or f"http{'s' if web.cert_file else ''}://{host}:{port}"
+    url = url if "://" in url else f"http://{url}"
+    secret = body and (token_file or web.token_file)
+    headers = {b"Authorization": b"Bearer " + read_secret(str(secret)).strip().encode()} if secret else {}
+    trust = ssl.create_default_context()
+    if web.cert_file:
+        trust.load_verify_locations(web.cert_file)
+        trust.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    shown = url.rpartition("@")[2]
+    try:
+        method = "POST" if body else "GET"
+        response = httpx.request(
+            method, url.rstrip("/") + path, content=body, headers=headers, verify=trust, timeout=60
+        )
+        lines = [json.loads(line) for line in response.content.splitlines()]
+        if response.is_success:
+            return lines
+        if response.status_code == 422:
+            raise InputError(lines[0]["errors"][0]["reason"])
+        raise (InputError if response.status_code in (400, 409) else OperationError)(lines[0]["error"])
+    except httpx.LocalProtocolError:
+        raise InputError("must hold the token alone, on one line").at(secret) from None
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise OperationError(f"no daemon answers at {shown} ({error}); pass --url or --config") from None
+    except (ValueError, LookupError, TypeError):
+        raise OperationError(f"what answers at {shown} is not perfward; check --url") from None

@@ -1,0 +1,1 @@
+"""What changes a service: an Ansible playbook, or a webhook."""

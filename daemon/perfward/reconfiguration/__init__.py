@@ -1,0 +1,1 @@
+"""Advice, guards and an action's life cycle. No I/O."""

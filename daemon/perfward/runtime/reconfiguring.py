@@ -1,0 +1,165 @@
+"""From the `reconfiguration` section to rules that are checked against the spaces, and a running coordinator."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import importlib.util
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from perfward.connectors import sqlite_actions
+from perfward.connectors.actuators import playbook, webhook
+from perfward.connectors.actuators.job import Job
+from perfward.connectors.coordinator import RETRY_SECONDS, Channel, Coordinator
+from perfward.connectors.embedded import EmbeddedBackend
+from perfward.errors import InputError, quoted
+from perfward.fleet.catalog import Catalog
+from perfward.fleet.watch import Watch
+from perfward.formats import reconfiguration_config as section
+from perfward.formats.config import Config
+from perfward.formats.config_file import read_secret
+from perfward.formats.files import open_input
+from perfward.formats.times import read_duration
+from perfward.formats.zones_file import read_zones
+from perfward.profiles.space import Setting, Space
+from perfward.reconfiguration.ledger import Action
+from perfward.reconfiguration.lifecycle import Result
+from perfward.reconfiguration.rules import Control, Pace, Rule, Rules
+
+LOG_SETTING = "log_level"
+
+
+@dataclass(frozen=True)
+class Reconfiguring:
+    rules: Rules = field(default_factory=Rules)
+    actuators: dict[tuple[str, str], section.Actuator] = field(default_factory=dict)  # by service and target
+
+    def perform(self, action: Action) -> Result:
+        """The run that the action's last event announces."""
+        plan, step = action.plan, action.last.step
+        if (actuator := self.actuators.get((plan.service, plan.target))) is None:
+            return Result(f"the configuration no longer has {plan.target}", untouched=True)
+        names = actuator.rename if isinstance(actuator, section.Control) else {}
+        values = action.previous if step == "rolling_back" else plan.change
+        job = Job(
+            "check" if step == "intended" else "apply" if step == "prepared" else "rollback",
+            plan.action,
+            plan.service,
+            {names.get(name, name): values[name] for name in plan.change},
+            action.last.deadline / 1000,
+        )
+        result = (webhook.call if actuator.webhook else playbook.play)(actuator, job)
+        read = {name: result.before[own] for name in plan.change if (own := names.get(name, name)) in result.before}
+        return result._replace(before=read)
+
+
+def load_reconfiguring(config: section.Reconfiguration, catalog: Catalog) -> Reconfiguring:
+    rules: list[Rule] = []
+    actuators: dict[tuple[str, str], section.Actuator] = {}
+    for service in config.services:
+        try:
+            if hiding := next((rule for rule in rules if fnmatchcase(service.name, rule.match)), None):
+                raise InputError(f"{quoted(hiding.match)} comes first and matches it; put the narrower name first")
+            rules.append(_rule(service, catalog))
+        except InputError as error:
+            raise error.at(f"reconfiguration of {quoted(service.name)}") from None
+        used = [*service.controls, *filter(None, [service.raise_logs])]
+        actuators |= {(service.name, _target(actuator)): actuator for actuator in used}
+    return Reconfiguring(Rules(_pace(config), tuple(rules)), actuators)
+
+
+async def coordinate(
+    watch: Watch, config: Config, current: Callable[[], Reconfiguring], inbox: EmbeddedBackend | None
+) -> None:
+    """Until cancelled. Nothing is created until a service's mode lets perfward act."""
+    folder = Path(config.embedded.state) if config.embedded else None
+    while not (current().rules.act or (folder and (folder / sqlite_actions.NAME).exists())):  # noqa: ASYNC110
+        await asyncio.sleep(1)
+    channel: Channel
+    if folder and inbox:
+        channel = local = sqlite_actions.SqliteActions(folder)
+        inbox.on_sighting = local.submit
+    else:
+        channel = await _kafka_channel(watch, config)
+    coordinator, stop = Coordinator(watch, channel, lambda action: current().perform(action)), threading.Event()
+    watch.coordination = coordinator.state
+    running = asyncio.ensure_future(asyncio.to_thread(coordinator.run, stop))
+    try:
+        await asyncio.shield(running)
+    finally:
+        stop.set()
+        await running
+
+
+async def _kafka_channel(watch: Watch, config: Config) -> Channel:
+    from perfward.connectors.kafka.actions import KafkaActions
+    from perfward.connectors.kafka.clients import Connection
+    from perfward.connectors.kafka.trouble import UnreachableError
+
+    assert config.kafka is not None
+    while True:
+        try:
+            return await asyncio.to_thread(KafkaActions, Connection(config.kafka), lambda: 0 in watch.fleets)
+        except UnreachableError:
+            await asyncio.sleep(RETRY_SECONDS)
+
+
+def _rule(service: section.Service, catalog: Catalog) -> Rule:
+    space = catalog.find(service.name).model.space if service.controls or service.zones_file else None
+    controls = [_control(control, _allowed(control, space)) for control in service.controls if space]
+    logs = _control(raising, {LOG_SETTING: (raising.level,)}) if (raising := service.raise_logs) else None
+    targets = [control.target for control in (*controls, *filter(None, [logs]))]
+    if len(set(targets)) < len(targets):
+        raise InputError("two controls have the same playbook, hosts and variables; join them")
+    return Rule(
+        service.name,
+        service.mode,
+        _pace(service),
+        service.traps,
+        service.verify_windows,
+        tuple(controls),
+        logs,
+        read_duration(raising.duration, "duration") if raising else 0,
+        tuple(read_zones(Path(service.zones_file), space)) if service.zones_file and space else (),
+    )
+
+
+def _pace(config: section.Service | section.Reconfiguration) -> Pace:
+    return Pace(read_duration(config.cooldown, "cooldown"), config.budget)
+
+
+def _allowed(control: section.Control, space: Space) -> dict[str, tuple[Setting, ...]]:
+    parameters = {p.name: p for p in space.parameters if p.role == "config"}
+    if stray := next((name for name in (*control.allow, *control.rename) if name not in parameters), None):
+        raise InputError(f"{quoted(stray)} is not a configuration parameter; the space has {', '.join(parameters)}")
+    return {name: tuple(map(parameters[name].read, values)) for name, values in control.allow.items()}
+
+
+def _control(actuator: section.Actuator, allow: dict[str, tuple[Setting, ...]]) -> Control:
+    if actuator.webhook is None:
+        if importlib.util.find_spec("ansible_runner") is None:
+            raise InputError(
+                "playbooks need Ansible; install perfward with its extra, as in `pip install '.[ansible]'`"
+            )
+        open_input(playbook.playbook_path(actuator)).close()
+        if not Path(actuator.inventory_file or "").exists():
+            raise InputError("does not exist; correct inventory_file").at(actuator.inventory_file)
+    elif isinstance(actuator, section.RaiseLogs):
+        raise InputError("raise_logs needs a playbook, which can read the level that is to be restored")
+    elif actuator.token_file:
+        read_secret(actuator.token_file)
+    return Control(_target(actuator), allow, read_duration(actuator.timeout, "timeout"))
+
+
+def _target(actuator: section.Actuator) -> str:
+    """It ends in a digest of all else that says where a change goes."""
+    rename = sorted(actuator.rename.items()) if isinstance(actuator, section.Control) else []
+    digest = hashlib.sha256(repr((actuator.webhook, sorted(actuator.variables.items()), rename)).encode()).hexdigest()
+    if actuator.webhook:
+        return f"the webhook at {urlsplit(actuator.webhook).netloc} ({digest[:6]})"
+    return f"{playbook.playbook_path(actuator).name} on {actuator.hosts} ({digest[:6]})"

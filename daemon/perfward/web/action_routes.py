@@ -1,0 +1,66 @@
+"""The routes for advice, the trail of reconfiguration, and the operator's commands."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Callable
+
+import msgspec
+from aiohttp import web
+
+from perfward.errors import OperationError
+from perfward.fleet.watch import Watch
+from perfward.formats.records import MAX_NOTE
+from perfward.reconfiguration.ledger import Command
+from perfward.web.answers import error, json, json_lines
+
+ANSWER_SECONDS = 15
+
+
+class ActionRoutes:
+    def __init__(self, watch: Watch, guard: Callable[[web.Request], web.Response | None]) -> None:
+        self._watch, self._guard = watch, guard
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.get("/api/v1/advice", self.advice),
+            web.get("/api/v1/actions", self.trail),
+            web.post("/api/v1/actions", self.command),
+        ]
+
+    async def advice(self, request: web.Request) -> web.Response:
+        name = request.query.get("service")
+        advised = ((s.name, s.adviser.advice) for s in self._watch.services() if s.adviser and name in (None, s.name))
+        return json_lines([{"service": service, **msgspec.structs.asdict(advice)} for service, advice in advised])
+
+    async def trail(self, request: web.Request) -> web.Response:
+        name, coordination = request.query.get("service"), self._watch.coordination
+        events = list(coordination.ledger.events) if coordination else []
+        return json_lines([event for event in events if name in (None, event.service)])
+
+    async def command(self, request: web.Request) -> web.Response:
+        if (refusal := self._guard(request)) is not None:
+            return refusal
+        if (coordination := self._watch.coordination) is None:
+            return error(409, "this daemon reconfigures nothing; no service's mode is approve or automatic")
+        try:
+            command = msgspec.json.decode(await request.read(), type=Command)
+        except (msgspec.DecodeError, UnicodeDecodeError) as problem:
+            return error(400, f"the body is not a command ({problem})")
+        texts = command.id, command.subject, command.by, command.note
+        if not command.id or any(len(text) > MAX_NOTE or not text.isprintable() for text in texts):
+            return error(
+                400, f"id is needed, and it, subject, by and note hold at most {MAX_NOTE} printable characters"
+            )
+        try:
+            await asyncio.to_thread(coordination.submit, command)
+        except OperationError as problem:
+            return error(503, str(problem))
+        deadline = time.monotonic() + ANSWER_SECONDS
+        while (answer := coordination.ledger.answers.get(command.id)) is None:
+            if time.monotonic() > deadline:
+                cause = coordination.problem or "no coordinator has answered"
+                return error(503, f"the command is not recorded yet, and may still be ({cause}); send it again")
+            await asyncio.sleep(0.05)
+        return error(409, answer.detail) if answer.step == "ignored" else json(200, answer)

@@ -1,0 +1,128 @@
+"""The metrics of each service.
+
+Their lines are written here, because prometheus-client takes ten times as long: seconds, for a large fleet.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+from perfward.detection.verdict import Verdict
+from perfward.fleet.fleet import Service
+from perfward.fleet.watch import Watch
+from perfward.reconfiguration.advice import worded
+
+Samples = Iterable[tuple[tuple[str, ...], float]]
+
+
+class PerService(NamedTuple):
+    name: str
+    help: str
+    value: Callable[[Service, Verdict], float | None]
+
+
+class Detail(NamedTuple):
+    """Any number of series for each service."""
+
+    name: str
+    help: str
+    labels: tuple[str, ...]  # besides `service`
+    samples: Callable[[Service, Verdict], Samples]
+
+
+def _workload(service: Service, verdict: Verdict) -> Samples:
+    values, idle = service.detector.last_values(), verdict.reason_code == "no_demand"
+    for parameter in service.entry.model.space.parameters:
+        value = 0 if idle and parameter.demand else values.get(parameter.name, "")
+        if parameter.role == "workload" and not isinstance(value, str):
+            yield (parameter.name,), value
+
+
+def _advice(service: Service, _: Verdict) -> Samples:
+    if service.adviser is not None:
+        advice = service.adviser.advice
+        yield from (((advice.cause, worded(best.change)), best.gain_percent / 100) for best in advice.options[:1])
+
+
+PER_SERVICE = (
+    PerService("perfward_p_value", "The last window's p-value bound. Absent if unknown.", lambda _, v: v.p_value),
+    PerService("perfward_throughput", "The last window's completed work per second.", lambda _, v: v.throughput),
+    PerService("perfward_expected_throughput", "The throughput expected of the last window.", lambda _, v: v.expected),
+    PerService("perfward_lower_throughput", "The throughput below which it is anomalous.", lambda _, v: v.lower),
+    PerService("perfward_anomaly_firing", "1 while the service's alert fires.", lambda s, _: s.firing),
+    PerService(
+        "perfward_last_window_timestamp_seconds", "The last window's start.", lambda s, _: s.history.latest.start / 1000
+    ),
+    PerService("perfward_window_seconds", "The last window's length.", lambda s, _: s.history.latest.seconds),
+    PerService(
+        "perfward_small_p_ratio",
+        "The recent share of windows outside incidents with p <= 0.05. It should stay below 0.05.",
+        lambda s, _: s.history.latest.small_p,
+    ),
+    PerService(
+        "perfward_fallback_ratio",
+        "The recent share of windows judged by a pooled or assumed profile.",
+        lambda s, _: s.history.latest.fallback,
+    ),
+    PerService(
+        "perfward_trap",
+        "1 while a nearby configuration would be over 10% better. Absent if the service's mode is off.",
+        lambda s, _: s.adviser.advice.cause == "trap" if s.adviser else None,
+    ),
+)
+
+DETAILS = (
+    Detail("perfward_workload", "Each numeric workload parameter in the last window.", ("parameter",), _workload),
+    Detail(
+        "perfward_config_change_timestamp_seconds",
+        "When the configuration last changed, and how.",
+        ("change",),
+        lambda s, _: [((change.text,), change.time / 1000) for change in s.history.config_changes()[-1:]],
+    ),
+    Detail(
+        "perfward_suspect_score",
+        "While the alert fires, the three metrics that have moved most.",
+        ("metric", "rank"),
+        lambda s, v: [((x.metric, str(i)), x.score) for i, x in enumerate(v.suspects or (), 1) if s.firing],
+    ),
+    Detail(
+        "perfward_shift_timestamp_seconds",
+        "When the last lasting shift began.",
+        (),
+        lambda s, _: [((), start / 1000) for start, _ in s.findings.shifts()[-1:]],
+    ),
+    Detail(
+        "perfward_shift_ratio",
+        "Its size: -0.03 is a loss of 3%.",
+        (),
+        lambda s, _: [((), shift.change_percent / 100) for _, shift in s.findings.shifts()[-1:]],
+    ),
+    Detail("perfward_advice_gain_ratio", "The expected gain of the best advised change.", ("cause", "change"), _advice),
+)
+
+
+def service_lines(watch: Watch) -> bytes:
+    judged = [(s, verdict, _escaped(s.name)) for s in watch.services() if (verdict := s.history.latest.verdict)]
+    lines = []
+    for name, text, read in PER_SERVICE:
+        lines.append(f"# HELP {name} {text}\n# TYPE {name} gauge\n")
+        for service, verdict, label in judged:
+            if (value := read(service, verdict)) is not None:
+                lines.append(f'{name}{{service="{label}"}} {float(value)}\n')
+    for name, text, names, samples in DETAILS:
+        lines.append(f"# HELP {name} {text}\n# TYPE {name} gauge\n")
+        for service, verdict, label in judged:
+            for values, value in samples(service, verdict):
+                lines.append(f'{name}{{service="{label}"{_labels(names, values)}}} {float(value)}\n')
+    return "".join(lines).encode()
+
+
+@lru_cache(maxsize=1024)
+def _labels(names: tuple[str, ...], values: tuple[str, ...]) -> str:
+    return "".join(f',{name}="{_escaped(value)}"' for name, value in zip(names, values, strict=True))
+
+
+def _escaped(text: str) -> str:
+    return text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
