@@ -105,6 +105,8 @@ class Baseline:
         counting = self._counting(anchor, sample)
         sigma = math.sqrt(habits.variance + counting)
         saturation = anchor - self._saturation_floor(line, sample, anchor)
+        if self.model.space.saturation == "loss":
+            saturation = 0.0
         if saturation > CHARTED and forecast.basis[:1] == ("local_profile",) and not self._highest(sample.cell):
             saturation = CHARTED
         widening = max(
@@ -153,6 +155,8 @@ class Baseline:
         if not gained or habits.gaining < TRUSTED:  # a run of gains is a new level, not noise
             clipped = self.hear((gain - habits.drift) / sigma, expectation.counting)
             drift = habits.drift + DRIFT_GAIN * clipped * sigma
+            if reference.count < MATURE and self.model.space.saturation == "loss":
+                drift = habits.drift * DRIFT_KEPT  # a young reference's slope is a guess, and its error is no drift
             habits.drift = drift if drift < MAX_RISE else MAX_RISE
         if gained:
             habits.gaining, habits.gains = habits.gaining + 1, [*habits.gains, gain][-TRUSTED:]

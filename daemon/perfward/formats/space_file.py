@@ -31,7 +31,7 @@ _VERSION = re.compile(r"\d+\.\d*[1-9]0+")  # 10.10 is not 10.1
 
 def read_space(path: Path) -> Space:
     document = Document(path)
-    fields = _fields(document, document.root, "the space", ("name", "unit", "parameters"))
+    fields = _fields(document, document.root, "the space", ("name", "unit", "saturation", "parameters"))
     if "parameters" not in fields:
         raise document.error(document.root, "`parameters` is missing; list each with its role and its settings")
     parameters: dict[str, Parameter] = {}
@@ -45,7 +45,10 @@ def read_space(path: Path) -> Space:
             raise document.error(key, "only one parameter can be the demand; remove `demand` from the others")
     name = document.text(fields["name"], "`name`") if "name" in fields else path.stem
     unit = document.text(fields["unit"], "`unit`").lower() if "unit" in fields else "requests"
-    return Space(name, unit, tuple(parameters.values()))
+    saturation = document.text(fields["saturation"], "`saturation`").lower() if "saturation" in fields else "normal"
+    if saturation not in ("normal", "loss"):
+        raise document.error(fields["saturation"], "`saturation` is normal or loss")
+    return Space(name, unit, tuple(parameters.values()), "loss" if saturation == "loss" else "normal")
 
 
 def _fields(document: Document, node: Node, what: str, known: tuple[str, ...]) -> dict[str, Node]:

@@ -155,10 +155,11 @@ class Continuous(msgspec.Struct, frozen=True, tag="continuous"):
 Parameter = Discrete | Continuous
 
 
-class Space(msgspec.Struct, frozen=True, dict=True):
+class Space(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     name: str
     unit: str
     parameters: tuple[Parameter, ...]
+    saturation: Literal["normal", "loss"] = "normal"  # `loss` where the demand is a concurrency that a slowdown raises
 
     @cached_property
     def discrete(self) -> tuple[Discrete, ...]:
