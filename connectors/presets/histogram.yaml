@@ -10,7 +10,7 @@ names:
     kind: pattern
     default: (?i)5..|(server_?)?error|fail(ed|ure)|unknown|internal|unavailable|deadline_?exceeded|data_?loss
   in_flight: {kind: metric, default: ""}  # a gauge of requests under way
-  info: {kind: metric, default: ""}  # a metric that carries the release in a label
+  info: {kind: pattern, default: ""}  # the metrics that carry the release in a label
   release: {kind: label, default: version}
 
 parts:
@@ -27,6 +27,7 @@ parts:
   stuck: >-
     sum by ($service) (max without ($replicas) (
     clamp_min(min_over_time($in_flight[$window]) - 1, 0) and count_over_time($in_flight[$window]) > 2))
+  far_above: $stuck > 2 * $busy + 2
   count_now: sum by ($service) (max without ($replicas) (irate(${histogram}_count{$filter}[$window])))
   busy_now: $seconds * sum by ($service) (max without ($replicas) (irate(${histogram}_sum{$filter}[$window])))
 
@@ -41,12 +42,12 @@ workload:
     max by ($service) (
     label_replace($busy, "perfward_part", "busy", "", "")
     or label_replace($completed * $latency, "perfward_part", "charged", "", "")
-    or label_replace($stuck > 2 * $busy > 2 * $busy_now, "perfward_part", "stuck", "", ""))
+    or label_replace($far_above > 2 * $busy_now, "perfward_part", "stuck", "", ""))
 
 no_demand: The histogram's _sum does not move. Check that it records durations.
 
 config:
-  release: {query: $info, label: $release, default: unknown}
+  release: {query: '{__name__=~"$info"}', label: $release, default: unknown}
 
 scraped: ${histogram}_count{$filter}
 

@@ -11,6 +11,7 @@ from perfward.detection.verdict import Verdict
 from perfward.detection.window import Window
 from perfward.profiles.build import build_bundle
 from perfward.profiles.bundle import Bundle
+from perfward.profiles.outliers import far_below
 from perfward.profiles.space import Run, Space
 
 
@@ -21,6 +22,8 @@ def train(space: Space, runs: Sequence[Run], windows: Sequence[Window], progress
         if not window.transitional:
             services.setdefault(window.service, {}).setdefault(window.start, window)
     history = [list(by_start.values()) for by_start in services.values()]
+    if space.saturation == "loss":
+        history = [_near_their_curve(space, service) for service in history]
     if history:
         progress("Drafting profiles")
         draft = Model(build_bundle(space, runs, [_runs(service) for service in history]))
@@ -32,6 +35,11 @@ def train(space: Space, runs: Sequence[Run], windows: Sequence[Window], progress
 
 def _runs(windows: list[Window]) -> list[Run]:
     return [Run(window.condition, window.throughput) for window in windows]
+
+
+def _near_their_curve(space: Space, windows: list[Window]) -> list[Window]:
+    """Slowdowns that reach a new high in demand would blunt even the draft, which could then not find them."""
+    return [window for window, low in zip(windows, far_below(space, _runs(windows)), strict=True) if not low]
 
 
 def _healthy(model: Model, windows: list[Window]) -> list[Window]:

@@ -23,7 +23,7 @@ _FORMS = {
     "labels": (rf"{_LABEL}(\s*,\s*{_LABEL})*", "one label's name, or several with commas between"),
     "matchers": (rf"({_MATCHER}(\s*,\s*{_MATCHER})*)?", 'label matchers, like env="prod", path!="/health"'),
     "number": (r"\d+(\.\d+)?", "a number"),
-    "pattern": (r".+", "a regular expression"),
+    "pattern": (r".*", "a regular expression"),
 }
 
 
@@ -41,7 +41,7 @@ class Name(Section, frozen=True):
         if not re.fullmatch(form, value):
             raise InputError(f"{name} is {quoted(value)}; it must be {wanted}")
         if self.kind == "pattern":
-            return value.replace("\\", "\\\\").replace('"', '\\"')
+            return value.replace("\\", "\\\\").replace('"', '\\"') or ABSENT
         return value or ("" if self.kind == "matchers" else ABSENT)
 
 

@@ -12,8 +12,9 @@ import numpy as np
 from perfward.errors import InputError
 from perfward.profiles import pairing
 from perfward.profiles.bundle import Bundle, Point, StepProfile
+from perfward.profiles.outliers import usual
 from perfward.profiles.space import Amounts, Cell, Run, Space, moved
-from perfward.profiles.surface_fit import MAX_POINTS, fit_surface, spread_out
+from perfward.profiles.surface_fit import MAX_POINTS, MIN_SETTINGS, fit_surface, spread_out
 
 MAX_RATIOS = 2000  # per profile; more are thinned to evenly spaced ranks
 
@@ -38,6 +39,8 @@ def build_bundle(space: Space, runs: Sequence[Run], history: Sequence[Sequence[R
             ratios[discrete.name, None] += pairing.any_step_ratios(space, groups, axis)
         for axis, continuous in enumerate(space.continuous):
             ratios[continuous.name, None] += pairing.continuous_ratios(groups, axis)
+    if space.saturation == "loss" and not runs:
+        ratios = {step: usual(found) for step, found in ratios.items()}
 
     # Services differ in size, so their levels cannot share a surface. The richest source supplies it.
     richest = list(max(sources, key=len).items())
@@ -54,8 +57,17 @@ def build_bundle(space: Space, runs: Sequence[Run], history: Sequence[Sequence[R
         steps=tuple(StepProfile(name, step, _thinned(found)) for (name, step), found in ratios.items() if found),
         repeats=_thinned(repeats),
         points=points,
-        surface=fit_surface(space, points),
+        surface=fit_surface(space, points) if _speaks_for_all(space, sources, points) else None,
     )
+
+
+def _speaks_for_all(space: Space, sources: list[pairing.Groups], points: tuple[Point, ...]) -> bool:
+    """One service among several, with only releases of its own, would lend the others nothing but its size."""
+    services = [groups for groups in sources[1:] if groups]
+    if len(services) < 2 or len(sources[0]) >= max(map(len, services)):
+        return True
+    listed = {tuple(p.index.get(s) for p, s in zip(space.discrete, point.settings, strict=True)) for point in points}
+    return len(listed) >= MIN_SETTINGS
 
 
 def _cells(space: Space, windows: Sequence[Run]) -> pairing.Groups:

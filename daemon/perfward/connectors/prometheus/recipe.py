@@ -31,6 +31,14 @@ class Setting(NamedTuple):
     default: str | None
 
 
+class Scrapes(NamedTuple):
+    """Queries for the number of a service's scrapes in a window."""
+
+    each: str  # of one instance, on average
+    total: str
+    failed: str
+
+
 @dataclass(frozen=True)
 class Recipe:
     name: str
@@ -44,7 +52,7 @@ class Recipe:
     demand: str | None
     config: dict[str, Setting]
     metrics: dict[str, str]
-    scrapes: str | None  # samples per instance in a window
+    scrapes: Scrapes | None
 
 
 def preset_of(source: Source) -> Preset:
@@ -67,14 +75,7 @@ def make_recipe(source: Source, name: str, window: int) -> Recipe:
     config = {key: _setting(info, values, window) for key, info in (preset.config | source.config).items()}
     if both := sorted(set(workload) & set(config)):
         raise InputError(f"{quoted(both[0])} is under both `config` and `workload`; rename one")
-    scrapes = None
-    if scraped := source.scraped or preset.scraped:
-        if not _SELECTOR.fullmatch(selector := _render(scraped, values)):
-            raise InputError('scraped must be one metric with its matchers, such as requests_total{job="shop"}')
-        instances = ", ".join(dict.fromkeys((*labels, "instance")))
-        scrapes = (
-            f"avg by ({values['service']}) (max by ({instances}) (count_over_time({selector}[{values['window']}])))"
-        )
+    scraped = source.scraped or preset.scraped
     return Recipe(
         name,
         preset,
@@ -87,7 +88,7 @@ def make_recipe(source: Source, name: str, window: int) -> Recipe:
         demand,
         {key: setting for key, setting in config.items() if ABSENT not in setting.query},
         {key: _render(query, values) for key, query in (preset.metrics | source.metrics).items()},
-        scrapes,
+        _scrapes(_render(scraped, values), labels, values["window"]) if scraped else None,
     )
 
 
@@ -124,3 +125,14 @@ def _setting(info: Info, values: Mapping[str, str], window: int) -> Setting:
         return Setting(f"sum by ({by}, {label}) (count_over_time({span}))", label, info.default)
     last, least, most = (f'count_values by ({by}) ("{VALUE}", {f}_over_time({span}))' for f in ("last", "min", "max"))
     return Setting(f"{last} or 0 * {least} or 0 * {most}", VALUE, info.default)
+
+
+def _scrapes(selector: str, labels: tuple[str, ...], window: str) -> Scrapes:
+    if not _SELECTOR.fullmatch(selector):
+        raise InputError('scraped must be one metric with its matchers, such as requests_total{job="shop"}')
+    by, instances = ", ".join(labels), ", ".join(dict.fromkeys((*labels, "instance")))
+    each, total = (
+        f"{f} by ({by}) (max by ({instances}) (count_over_time({selector}[{window}])))" for f in ("avg", "sum")
+    )
+    failed = f"sum by ({by}) (min by ({instances}) (count_over_time(up[{window}]) - sum_over_time(up[{window}])))"
+    return Scrapes(each, total, failed)

@@ -26,7 +26,7 @@ class Table(Generic[T]):
             for kept in range(2 ** len(service) - 2, 0, -1):
                 if (key := tuple(value if kept >> i & 1 else "" for i, value in enumerate(service))) in self.rows:
                     return key
-        return ("",) * len(service)
+        return service
 
     def row(self, service: Key) -> dict[int, T]:
         return self.rows.get(self.key_for(service), {})

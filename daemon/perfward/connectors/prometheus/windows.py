@@ -26,6 +26,7 @@ from perfward.profiles.spelling import tidy
 
 CONTEXT = 12
 WHOLE, HALF = 0.85, 0.5  # of the usual number of scrapes: below these a window is transitional, and left out
+UNSEEN = 0.25  # the share of scrapes that may fail before a window is left out
 FIRST_BATCH, LONGEST_BATCH = 48, 2000  # windows of each service
 BATCH_WINDOWS = 50_000  # of all services
 
@@ -108,7 +109,7 @@ class _Join:
             name: table.settings(client.between(setting.query, earlier, until, step), recipe, setting.label)
             for name, setting in recipe.config.items()
         }
-        self._scrapes = recipe.scrapes and table.numbers(client.between(recipe.scrapes, earlier, until, step), recipe)
+        self._scrapes = [table.numbers(client.between(q, earlier, until, step), recipe) for q in recipe.scrapes or ()]
         self._metrics: dict[str, Table[float]] = {}
         for name, query in recipe.metrics.items():
             try:
@@ -151,11 +152,17 @@ class _Join:
         """Over a window that was scraped in part, `rate` gives that part of the truth."""
         if not self._scrapes:
             return True
-        row = self._scrapes.row(key)
-        scrapes, usual = row.get(end, 0.0), median([row[time] for time in before if time in row] or [0.0])
+        each, total, failed = (found.row(key) for found in self._scrapes)
+        scrapes, usual = each.get(end, 0.0), median([each[time] for time in before if time in each] or [0.0])
         if not scrapes or (scrapes < HALF * usual and not changing):
             raise _LeftOutError("not_scraped", "over half of the window's scrapes are missing")
-        return before[0] in row and scrapes >= WHOLE * usual
+        # An instance that serves but is not scraped takes its share out of every sum. One that has been retired
+        # fails no scrape, and one that has long been down is no longer missed.
+        most = max(total.get(time, 0.0) for time in (end, *before))
+        lost = min(most - total.get(end, 0.0), failed.get(end, math.inf)) / (most or 1)
+        if lost > UNSEEN and not changing:
+            raise _LeftOutError("not_scraped", "over a quarter of the service's scrapes have failed")
+        return before[0] in each and scrapes >= WHOLE * usual and lost <= 1 - WHOLE
 
 
 def _number(found: Table[float], service: Key, end: int, name: str, least: float = -math.inf) -> float:

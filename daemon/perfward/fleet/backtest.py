@@ -1,0 +1,44 @@
+"""What a replay would have paged for."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from perfward.detection.window import DAY
+from perfward.fleet.silence import silences
+from perfward.fleet.watch import Watch
+
+WEEK = 7 * DAY
+
+
+class Page(NamedTuple):
+    start: int
+    end: int | None
+    service: str
+    kind: Literal["anomaly", "silence"]
+    what: str
+
+
+class Backtest(NamedTuple):
+    pages: list[Page]  # of the whole history, oldest first
+    split: int  # the profiles were built from the windows before this
+    weeks: float  # of all services together, from `split` on
+
+    @property
+    def held_out(self) -> list[Page]:
+        return [page for page in self.pages if page.start >= self.split]
+
+
+def backtest(watch: Watch, split: int) -> Backtest:
+    """From a watch that has kept everything."""
+    pages, weeks = [], 0.0
+    for service in watch.services():
+        history = service.history
+        weeks += int((history.points()["start"] >= split).sum()) * history.latest.seconds * 1000 / WEEK
+        for incident in history.incidents():
+            what = f"up to {incident.worst:.0%} less than expected"
+            pages.append(Page(incident.start, incident.end, service.name, "anomaly", what))
+        for start, end, before in silences(history):
+            what = f"from {before:.3g} per second to nothing, with no demand: a hang, or its traffic stopped"
+            pages.append(Page(start, end, service.name, "silence", what))
+    return Backtest(sorted(pages, key=lambda page: (page.start, page.service)), split, weeks)

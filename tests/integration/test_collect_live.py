@@ -1,0 +1,190 @@
+"""The live collector: from a scrape to an alert, and through the failure of everything around it."""
+
+import json
+import signal
+import sys
+import time
+from contextlib import contextmanager
+from datetime import datetime
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import pairwise
+from threading import Thread
+
+import httpx
+import numpy as np
+import pytest
+
+from perfward.formats.bundle_file import write_bundle
+from perfward.profiles.build import build_bundle
+from perfward.profiles.space import Condition, Continuous, Run, Space
+from tests.support.kafka import Deployment, by_service
+from tests.support.processes import ROOT, Process, eventually, free_port
+from tests.support.prometheus import Prometheus, scraping, series
+
+SERVICES = [f"s{number}" for number in range(8)]
+SPEEDY = {"window": "1s", "delay": "0.5s", "sources": [{"preset": "histogram"}]}
+
+
+@pytest.fixture(scope="module")
+def concurrency_bundle(tmp_path_factory):
+    space = Space("histogram", "requests", (Continuous("concurrency", "workload", 2.0, True, True),))
+    noise = np.random.default_rng(1).normal(1, 0.01, 200)
+    runs = [Run(Condition((), (2.0 ** (i % 10),)), 100 * 2 ** (i % 10) * noise[i]) for i in range(200)]
+    write_bundle(path := tmp_path_factory.mktemp("bundle") / "b", build_bundle(space, runs), 0)
+    return path
+
+
+@contextmanager
+def exporter():
+    """A service that completes 2,000 requests a second while `state` lets it, each in 10 ms."""
+    state, totals = {"failing": 0.0, "hung": False}, {"200": 0.0, "500": 0.0, "time": time.monotonic()}
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            passed, totals["time"] = time.monotonic() - totals["time"], time.monotonic()
+            ended = 0 if state["hung"] else 2000 * passed
+            totals["200"] += ended * (1 - state["failing"])
+            totals["500"] += ended * state["failing"]
+            self.send_response(200)
+            self.end_headers()
+            for code, each in (("200", 0.01), ("500", 0.0001)):
+                for part, value in (("count", totals[code]), ("sum", totals[code] * each)):
+                    self.wfile.write(f'http_request_duration_seconds_{part}{{code="{code}"}} {value}\n'.encode())
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"127.0.0.1:{server.server_port}", state
+        server.shutdown()
+
+
+def test_from_a_scrape_to_an_alert(concurrency_bundle, start, tmp_path):
+    with exporter() as (shop, shop_state), exporter() as (cart, cart_state):
+        server = Prometheus(tmp_path / "prometheus")
+        settings = {"profiles": [{"bundle": str(concurrency_bundle)}], "embedded": {"state": "state"}}
+        (tmp_path / "c.yaml").write_text(json.dumps(settings | {"collect": SPEEDY | {"url": server.url}}))
+        daemon = start("--config", tmp_path / "c.yaml")
+        config = scraping(
+            {"shop": shop, "cart": cart}, "200ms", rule_files=[str(ROOT / "connectors/prometheus/rules.yml")]
+        )
+        config["global"] = {"evaluation_interval": "500ms", "scrape_interval": "200ms"}
+        config["scrape_configs"] += [
+            scraping({"perfward": daemon.url})["scrape_configs"][0] | {"scrape_interval": "1s"}
+        ]
+        (server.folder / "prometheus.yml").write_text(json.dumps(config))
+
+        def firing():
+            alerts = server.query('ALERTS{alertstate="firing", severity="critical"}')
+            return {(alert["metric"]["alertname"], alert["metric"]["service"]) for alert in alerts}
+
+        with server:
+            eventually(lambda: len(server.query("perfward_p_value")) == 2, "the first verdicts")
+            assert not firing()
+            shop_state["failing"], cart_state["hung"] = 0.7, True
+            expected = {("PerfwardAnomaly", "shop"), ("PerfwardServiceSilent", "cart")}
+            eventually(lambda: firing() == expected, "both alerts")
+            shop_state["failing"], cart_state["hung"] = 0.0, False
+            eventually(lambda: not firing(), "their end")
+        eventually(lambda: daemon.metric("perfward_collect_up") == {"histogram": 0}, "the failure to be exported")
+        assert daemon.get("/-/ready").status_code == 200
+        assert daemon.stop() == 0
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """Its samples reach into the future, so windows become due as time passes. Every service has gaps."""
+    times = int(time.time()) + np.arange(-120, 900, 0.25) + 0.1
+
+    def history():
+        for number, service in enumerate(SERVICES):
+            kept = times[(times.astype(int) + number) % 7 != 0].round(2)
+            for part, rate in (("count", 2000), ("sum", 20)):
+                yield series(f"http_request_duration_seconds_{part}", {"job": service}, kept, rate * (kept - times[0]))
+
+    with Prometheus(tmp_path_factory.mktemp("prometheus")).load(history()) as running:
+        yield running
+
+
+def starts(lines):
+    return {
+        service: [int(datetime.fromisoformat(json.loads(line)["start"]).timestamp()) for line in found]
+        for service, found in by_service(lines).items()
+    }
+
+
+def reach(read):
+    """Wait until every service has a verdict on a window that starts after this call."""
+    now = time.time()
+    eventually(lambda: sum(found[-1] > now for found in starts(read()).values()) == len(SERVICES), "a new window")
+
+
+def assert_no_gap(lines):
+    for service, found in starts(lines).items():
+        due = [second for second in range(found[0], found[-1] + 1) if (second + SERVICES.index(service)) % 7]
+        assert found == due
+        assert any(later - earlier > 1 for earlier, later in pairwise(found))
+
+
+def collector(folder, *arguments):
+    return Process([sys.executable, "-m", "perfward", "collect", *arguments], folder / "collect.log")
+
+
+def test_with_no_broker_restarts_and_reloads_leave_no_gap(server, concurrency_bundle, start, tmp_path):
+    settings = {"profiles": [{"bundle": str(concurrency_bundle)}], "embedded": {"state": "state"}}
+    collect = SPEEDY | {"url": server.url, "backfill": "2s"}  # shorter than any downtime
+    (config := tmp_path / "c.yaml").write_text(json.dumps(settings | {"collect": collect | {"backfill": "20s"}}))
+    daemon = start("--config", config).ready()
+    reach(daemon.verdicts)
+    daemon.kill()
+    config.write_text(json.dumps(settings))
+    daemon = start("--config", config).ready()
+
+    (own := tmp_path / "collect.yaml").write_text(json.dumps({"collect": collect}))
+    address = f"127.0.0.1:{free_port()}"
+    apart = collector(tmp_path, "--config", own, "--url", daemon.url, "--web.listen-address", address)
+    try:
+        reach(daemon.verdicts)
+        assert 'perfward_collect_up{source="histogram"} 1.0' in httpx.get(f"http://{address}/metrics").text
+        assert apart.stop() == 0
+    finally:
+        apart.kill()
+
+    for sources in ([{"throughput": "sum("}], SPEEDY["sources"]):
+        config.write_text(json.dumps(settings | {"collect": collect | {"sources": sources}}))
+        daemon.send(signal.SIGHUP)
+        health = {"histogram": 1} if "preset" in sources[0] else {"custom": 0}
+        eventually(lambda health=health: daemon.metric("perfward_collect_up") == health, "the reload")
+    reach(daemon.verdicts)
+    assert_no_gap(daemon.verdicts())
+    counts = daemon.metric("perfward_windows_total")
+    assert (counts["late"], counts["rejected"], counts["duplicate"]) == (0, 0, 0)
+
+
+def test_on_kafka_workers_share_the_collecting_and_take_over(server, broker, concurrency_bundle, start, tmp_path):
+    site = Deployment(broker, tmp_path, concurrency_bundle)
+    plain, collect = json.loads(site.config.read_text()), SPEEDY | {"url": server.url, "backfill": "20s"}
+    site.config.write_text(json.dumps(plain | {"collect": collect}))
+    workers = [start("--config", site.config) for _ in range(2)]
+    eventually(lambda: all(w.metric("perfward_collect_windows_total") for w in workers), "both to collect")
+    reader = site.reader("verdicts")
+
+    def verdicts():
+        return [record.value() for record in reader.poll()]
+
+    workers[0].kill()
+    reach(verdicts)
+
+    site.config.write_text(json.dumps(plain))
+    workers[1].send(signal.SIGHUP)
+    eventually(lambda: not workers[1].metric("perfward_collect_up"), "its collector to stop")
+    (own := tmp_path / "collect.yaml").write_text(json.dumps(plain | {"collect": collect}))
+    apart = collector(tmp_path, "--config", own)
+    try:
+        reach(verdicts)
+    finally:
+        apart.kill()
+    assert_no_gap(verdicts())
+    # Only what is in flight at a change of owner may be sent twice. The backfill alone would be 17 a service.
+    assert len(site.reader("windows").poll()) - len(verdicts()) < 5 * len(SERVICES)
