@@ -1,5 +1,8 @@
 """The block I/O playbook, against a loop device of the test's own."""
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 import pytest
 
 from tests.support.loop import LoopDevice
@@ -54,9 +57,11 @@ def test_a_value_that_the_kernel_refuses_fails_the_read_back(device, tmp_path):
     assert run.before == {"scheduler": "mq-deadline", "nr_requests": 100}
 
 
-def test_each_host_is_reported(device, tmp_path):
-    hosts = {name: {"block_io_device": device.name} for name in ("first", "second")}
-    reported = play(tmp_path, "block_io", {"read_ahead_kb": 8}, hosts=hosts).stats["perfward_hosts"]
+def test_each_host_is_reported_and_a_link_is_followed(device, tmp_path):
+    with TemporaryDirectory(dir="/dev/shm") as folder:  # in place of /dev/disk/by-id
+        (link := Path(folder, "disk-1")).symlink_to(device.path)
+        hosts = {"first": {"block_io_device": device.name}, "second": {"block_io_device": str(link)}}
+        reported = play(tmp_path, "block_io", {"read_ahead_kb": 8}, hosts=hosts).stats["perfward_hosts"]
     assert {name: host["before"]["read_ahead_kb"] for name, host in reported.items()} == {"first": 128, "second": 8}
 
 

@@ -46,7 +46,7 @@ def is_undefined(value: Value) -> bool:
 def path(address: str) -> list[dict[str, str]]:
     if not re.fullmatch(r"(/[^/=*]+=[^/*]+)*", address):
         raise Problem(f"{address!r} is no management address; write it like /subsystem=io/worker=default")
-    return [dict([part.split("=", 1)]) for part in address.split("/")[1:]]  # type: ignore[list-item]
+    return [dict([part.split("=", 1)]) for part in address.split("/")[1:]]
 
 
 def operation(kind: str, address: Any = (), **fields: Any) -> Json:

@@ -1,0 +1,195 @@
+"""Every query in grafana/, against a real Prometheus that scrapes real daemons. The services are simulated."""
+
+import json
+import re
+import signal
+import time
+from contextlib import ExitStack
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
+
+import httpx
+import pytest
+
+from perfward.formats.bundle_file import write_bundle
+from tests.support.grafana import ALERTS, DASHBOARDS
+from tests.support.kafka import Deployment
+from tests.support.processes import Daemon, eventually, free_port
+from tests.support.prometheus import Prometheus, scraping
+from tests.support.simulated import WINDOW, as_line
+from tests.support.single import Single
+
+DAY = 288
+SERVICE = 'check"out\\ .+ } or vector(1) <b>'  # the one that the service dashboard shows
+TRAPPED = {"offered": 1600, "config": {"threads": 16}}
+METRICS, SLOW = {"metrics": {"wait": [1, 2, 3]}}, {"metrics": {"wait": [40, 50, 60]}}
+
+# Each service's windows up to the present, as arguments of Single.run.
+STORIES = {
+    SERVICE: [
+        (2 * DAY, {}),
+        (2 * DAY, {"health": 0.96}),
+        (20, {"health": 0.96, **METRICS}),
+        (6, {"health": 0.4, "config": {"release": "1.1"}, **SLOW}),
+    ],
+    **{name: [(2 * DAY, {}), (2 * DAY + 26, {"health": 0.96})] for name in ("slower", "slower too")},
+    "silent": [(30, {}), (3, {"offered": 0})],
+    "new": [(2, {})],
+    "back`tick": [(10, {})],
+    "asks": [(20, TRAPPED)],
+    "spent": [(20, TRAPPED)],
+}
+
+# The first finds a service, and the second none.
+ONE = 'label_replace(vector(64), "job", "collected", "", "")'
+SETTINGS = {"threads": {"query": ONE}, "release": {"query": ONE}}
+SOURCES = [
+    {"throughput": throughput, "workload": {"arrival_rate": ONE}, "demand": "arrival_rate", "config": SETTINGS}
+    for throughput in (ONE, "no_such_metric")
+]
+
+
+def windows(model, service, story, end):
+    single, lines = Single(model), []
+    first = end - WINDOW * sum(count for count, _ in story)
+    single.time = lambda index: first + index * WINDOW
+    single.message = lambda **record: lines.append(as_line({"service": service} | record))
+    for count, options in story:
+        single.run(count, **options)
+    return lines
+
+
+class FailsToChange(BaseHTTPRequestHandler):
+    def do_POST(self):
+        step = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["step"]
+        self.send_response(200 if step == "rollback" else 500)
+        self.end_headers()
+
+
+def reconfiguration(webhook):
+    controls = [{"webhook": webhook, "allow": {"threads": ["128"], "release": ["1.0"]}}]
+    services = [
+        {"name": SERVICE, "mode": "automatic"},
+        {"name": "asks", "mode": "approve"},
+        {"name": "spent", "mode": "automatic", "traps": True, "budget": 0},
+    ]
+    return {"services": [service | {"controls": controls} for service in services]}
+
+
+@pytest.fixture(scope="module")
+def prometheus(small, broker, tmp_path_factory):
+    """Between them, the daemons have everything happen that a panel or an alert is about."""
+    folder, nobody = tmp_path_factory.mktemp("grafana"), f"127.0.0.1:{free_port()}"
+    write_bundle(bundle := folder / "bundle", small.bundle, 1_767_000_000)
+    with ExitStack() as stack:
+
+        def daemon(config):
+            stack.callback((started := Daemon(folder, "--config", config)).kill)
+            return started
+
+        def configured(name, **sections):
+            (path := folder / name).write_text(json.dumps(common | sections))
+            return path
+
+        hook = stack.enter_context(HTTPServer(("127.0.0.1", 0), FailsToChange))
+        Thread(target=hook.serve_forever, daemon=True).start()
+        stack.callback(hook.shutdown)
+        server = Prometheus(folder / "prometheus")
+        common = {
+            "profiles": [{"bundle": str(bundle)}],
+            "reconfiguration": reconfiguration(f"http://127.0.0.1:{hook.server_port}"),
+        }
+        collect = {"url": server.url, "window": "1s", "delay": "0s", "backfill": "5s", "sources": SOURCES}
+        main = daemon(configured("main.yaml", embedded={"state": str(folder / "state")}, collect=collect))
+        stranded = daemon(configured("stranded.yaml", kafka={"brokers": [nobody]}))
+        site = Deployment(broker, folder, bundle, partitions=1)
+        worker = daemon(path := configured("worker.yaml", **json.loads(site.config.read_text())))
+        config = scraping({"perfward": nobody})
+        config["scrape_configs"][0]["static_configs"][0]["targets"] += [
+            running.url.removeprefix("http://") for running in (main, stranded, worker)
+        ]
+        (server.folder / "prometheus.yml").write_text(json.dumps(config))
+        stack.enter_context(server)
+
+        main.ready()
+        eventually(lambda: len(server.query("perfward_ready")) == 3, "a scrape of each daemon")
+        now = int(time.time()) * 1000
+        lines = [line for service, story in STORIES.items() for line in windows(small, service, story, now)]
+        lines += windows(small, "gone", [(10, {})], now - 12 * WINDOW)
+        assert main.post([*lines, b"not a window"]).json()["accepted"] == len(lines)
+        eventually(lambda: main.metric("perfward_p_value").get("collected"), "the collected service's warm-up")
+        worker.ready()
+        path.write_text("mistake: true")
+        worker.send(signal.SIGHUP)
+        eventually(lambda: worker.metric("perfward_coordinator_up"), "the trail to be there")
+        site.producer.produce(site.topics["actions"], '{"version": 2}', "event 1")  # as if by a later release
+        assert site.producer.flush(60) == 0
+        yield server
+
+
+def filled(query):
+    """As Grafana interpolates it. The `raw` format changes nothing."""
+    return query.replace("${service:raw}", SERVICE).replace("$__rate_interval", "1m").replace("$__range", "6h")
+
+
+def api(prometheus, path, **params):
+    answer = httpx.get(f"{prometheus.url}/api/v1/{path}", params=params, timeout=60)
+    assert answer.is_success, answer.text
+    return answer.json()["data"]
+
+
+def answered(prometheus, target):
+    """The query's series, once it has one with a number."""
+
+    def ask():
+        query, now = filled(target["expr"]), time.time()
+        span = {"start": now - 60, "end": now, "step": 1}
+        found = api(prometheus, "query", query=query) if target.get("instant") else None
+        series = (found or api(prometheus, "query_range", query=query, **span))["result"]
+        return [s for s in series if any(value != "NaN" for _, value in s.get("values") or [s["value"]])]
+
+    return eventually(ask, f"data from {target['expr']}", 60)
+
+
+@pytest.mark.parametrize("name", DASHBOARDS)
+def test_every_panel_has_data_with_the_labels_that_it_shows(prometheus, name):
+    for panel in DASHBOARDS[name]["panels"]:
+        for target in panel.get("targets", []):
+            series = answered(prometheus, target)
+            assert set(re.findall(r"{{(\w+)}}", target.get("legendFormat", ""))) <= set(series[0]["metric"])
+            assert panel["type"] != "stat" or len(series) == 1, panel["title"]
+
+
+def test_the_panels_show_the_chosen_service_alone_and_count_the_fleet(prometheus):
+    def value(board, title):
+        panel = next(panel for panel in DASHBOARDS[board]["panels"] if panel["title"] == title)
+        return float(answered(prometheus, panel["targets"][0])[0]["value"][1])
+
+    assert value("service", "Alert") == 1
+    assert value("service", "Of expected") == pytest.approx(0.4, abs=0.05)
+    assert value("service", "Last shift") == pytest.approx(-0.04, abs=0.01)
+    counts = {"Services": len(STORIES) + 2, "Firing": 1, "Silent": 1, "No windows": 1, "Not judged": 2, "In a trap": 2}
+    eventually(lambda: {title: value("fleet", title) for title in counts} == counts, counts)  # a scrape may time out
+
+
+def test_every_annotation_has_its_tags_and_a_time_in_milliseconds(prometheus):
+    for annotation in (one for board in DASHBOARDS.values() for one in board["annotations"]["list"]):
+        series = answered(prometheus, annotation["target"])[-1]
+        assert ",".join(sorted(series["metric"], reverse=True)) == annotation["tagKeys"]
+        if annotation["useValueForTime"]:
+            assert 0 <= time.time() - float(series["values"][-1][1]) / 1000 < 3 * 86_400
+
+
+def test_the_variable_offers_every_service_whose_name_stays_text(prometheus):
+    (variable,) = [v for board in DASHBOARDS.values() for v in board["templating"]["list"] if v["type"] == "query"]
+    selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
+    answered(prometheus, {"expr": selector, "instant": True})
+    offered = api(prometheus, f"label/{label}/values", **{"match[]": selector})
+    assert set(offered) == {*STORIES, "gone", "collected"} - {"back`tick"}
+
+
+@pytest.mark.parametrize("title", ALERTS)
+def test_every_alert_query_finds_its_trouble(prometheus, title):
+    series = answered(prometheus, ALERTS[title]["data"][0]["model"])
+    named = set(re.findall(r"\$labels\.(\w+)", " ".join(ALERTS[title]["annotations"].values())))
+    assert named <= set(series[0]["metric"])
