@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-import csv
 import json
 import tempfile
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -16,7 +15,10 @@ from perfward.bundled import bundled
 from perfward.cli.options import Listen
 from perfward.errors import InputError, OperationError
 
-SPACE = "profiles/demo/space.yaml"
+if TYPE_CHECKING:
+    from perfward.demo.shop import Shop
+
+NOTICE = "This is a demo. The service and its windows are simulated, from measurements of a real WildFly."
 
 
 def demo(
@@ -30,44 +32,42 @@ def demo(
     from rich.console import Console
 
     from perfward.demo import story
-    from perfward.demo.shop import Shop
+    from perfward.demo.shop import MEASUREMENTS, SPACE, Shop
     from perfward.formats.bundle_file import write_bundle
     from perfward.formats.config_file import read_config
+    from perfward.formats.measurements import read_measurements
     from perfward.formats.space_file import read_space
     from perfward.profiles.build import build_bundle
-    from perfward.profiles.space import Run
     from perfward.runtime.daemon import Daemon
     from perfward.runtime.setup import load_setup
 
-    if export is not None:
-        _export(export)
-        return
     space, say = read_space(bundled(SPACE)), Console(highlight=False, soft_wrap=True).print
-    runs = [Run(space.read(row), float(row["throughput"])) for row in Shop().measurements(space)]
+    runs = read_measurements(bundled(MEASUREMENTS), space)
+    shop = Shop(space, runs)
+    if export is not None:
+        _export(export, shop)
+        return
     with tempfile.TemporaryDirectory(prefix="perfward-demo-") as folder:
         write_bundle(Path(folder, "bundle"), build_bundle(space, runs), int(time.time()))
         flags = {"profiles": [{"bundle": f"{folder}/bundle"}], "embedded.state": folder, "web.listen_address": listen}
         config = read_config(None, {}, flags | {"log.level": "error"})
-        daemon = Daemon(lambda: load_setup(config), "This is a demo. The service and all its data are simulated.")
-        asyncio.run(daemon.run(lambda backend, address: story.tell(backend, address, speed, say)))
+        daemon = Daemon(lambda: load_setup(config), NOTICE)
+        asyncio.run(daemon.run(lambda backend, address: story.tell(shop, backend, address, speed, say)))
 
 
-def _export(folder: Path) -> None:
+def _export(folder: Path, shop: Shop) -> None:
     from perfward.demo import story
-    from perfward.demo.shop import Shop
-    from perfward.formats.space_file import read_space
+    from perfward.demo.shop import MEASUREMENTS, SPACE
 
     space, measurements, windows = paths = [folder / n for n in ("space.yaml", "measurements.csv", "windows.jsonl")]
     if taken := next((path for path in paths if path.exists()), None):
         raise InputError("exists already; choose another folder").at(taken)
-    rows = list(Shop().measurements(read_space(bundled(SPACE))))
-    scenes = story.windows(Shop(), time.time_ns() // 1_000_000)
+    scenes = story.windows(shop, time.time_ns() // 1_000_000)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         space.write_bytes(bundled(SPACE).read_bytes())
         windows.write_text("".join(json.dumps(record) + "\n" for _, records in scenes for record in records))
-        with measurements.open("w", newline="") as file:
-            csv.writer(file, lineterminator="\n").writerows([list(rows[0]), *(row.values() for row in rows)])
+        measurements.write_bytes(bundled(MEASUREMENTS).read_bytes())
     except OSError as error:
         raise OperationError(f"{folder}: cannot be written ({error.strerror})") from None
-    print(f"Wrote simulated data: {space}, {measurements} and {windows}.")
+    print(f"Wrote {space} and {measurements}, measured on a real WildFly, and {windows}, simulated from them.")

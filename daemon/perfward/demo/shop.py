@@ -1,48 +1,62 @@
-"""A simulated shop: a made-up capacity for each configuration, a daily load, and noise."""
+"""A simulated shop on WildFly. Its throughput is interpolated from real measurements; the rest is made up."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from itertools import product
+from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
 from perfward.detection.window import DAY, timestamp
-from perfward.profiles.space import Setting, Space
+from perfward.formats.plan import Values
+from perfward.profiles.space import Run, Space
 
 SERVICE = "simulated-shop"
+SPACE, MEASUREMENTS = "profiles/wildfly/space.yaml", "profiles/wildfly/measurements.csv"
 
-Config = dict[str, Setting]
-
-_CACHE = {"none": 0.7, "local": 1.0, "shared": 0.92}
+MIX: Values = {"db_share": 1, "rows": 20}
+SAMPLES = 10  # of each metric in a window
 
 
 class Shop:
-    def __init__(self, seed: int = 1) -> None:
-        self._random = np.random.default_rng(seed)
+    def __init__(self, space: Space, runs: Sequence[Run]) -> None:
+        self._space, self._random = space, np.random.default_rng(1)
+        self._levels: dict[object, dict[float, list[float]]] = defaultdict(lambda: defaultdict(list))
+        for condition, throughput in runs:
+            values = space.values(condition)
+            self._levels[self._line(values)][math.log(float(values["concurrency"]))].append(math.log(throughput))
 
-    def throughput(self, config: Config, offered: float) -> float:
-        workers = min(float(config["threads"]), 3 * float(config["db_pool"]))
-        capacity = 1500 * workers / (workers + 30) * _CACHE[str(config["cache"])] * self._noise(0.015)
-        return math.pow(offered**-5 + capacity**-5, -1 / 5) * self._noise(0.008)
-
-    def measurements(self, space: Space) -> Iterator[Config]:
-        """A test bed's rows: every configuration at every load, twice."""
-        configurations = product(*(p.settings for p in space.discrete))
-        for settings, offered in product(configurations, 2 * (75, 150, 300, 600, 1200)):
-            config = {p.name: setting for p, setting in zip(space.discrete, settings, strict=True)}
-            yield {**config, "arrival_rate": offered, "throughput": round(self.throughput(config, offered), 1)}
-
-    def window(self, start: int, config: Config, health: float) -> dict[str, object]:
-        offered = (530 - 420 * math.cos(2 * math.pi * (start / DAY - 1 / 12))) * self._noise(0.03)
+    def window(self, start: int, config: Values, health: float) -> dict[str, object]:
+        """Below a `health` of 1, the database takes longer to answer."""
+        concurrency = round((15 - 10 * math.cos(2 * math.pi * (start / DAY - 1 / 12))) * self._noise(0.03), 2)
+        throughput = self._measured(config, concurrency) * health * self._noise(0.01)
         return {
             "service": SERVICE,
             "start": timestamp(start),
-            "throughput": round(self.throughput(config, offered) * health, 1),
+            "throughput": round(throughput, 1),
             "config": config,
-            "workload": {"arrival_rate": round(offered, 1)},
+            "workload": {"concurrency": concurrency, **MIX},
+            "metrics": {
+                "db_query_ms": self._samples(41 / health, 0.03),
+                "gc_pause_ms": self._samples(6, 0.3),
+                "heap_used_mb": self._samples(240, 0.15),
+                "cpu_percent": self._samples(12 + throughput / 30, 0.12),
+                "disk_wait_ms": self._samples(0.8, 0.4),
+            },
         }
+
+    def _measured(self, config: Values, concurrency: float) -> float:
+        """Between the measured concurrencies of this configuration."""
+        line = self._levels[self._line(config | MIX)]
+        known = sorted(line)
+        return math.exp(np.interp(math.log(concurrency), known, [np.median(line[x]) for x in known]))
+
+    def _line(self, values: Values) -> object:
+        return tuple(values[name] for name in self._space.names if name != "concurrency")
 
     def _noise(self, size: float) -> float:
         return math.exp(self._random.normal(0, size))
+
+    def _samples(self, level: float, spread: float) -> list[float]:
+        return [round(level * self._noise(spread), 2) for _ in range(SAMPLES)]

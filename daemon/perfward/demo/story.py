@@ -10,14 +10,15 @@ from typing import NamedTuple
 import msgspec
 
 from perfward.connectors.embedded import EmbeddedBackend
-from perfward.demo.shop import SERVICE, Config, Shop
+from perfward.demo.shop import SERVICE, Shop
 from perfward.detection.verdict import Verdict
 from perfward.detection.window import DAY, HOUR
+from perfward.formats.plan import Values
 from perfward.formats.times import read_time
 
 WINDOW = HOUR // 12
-BEFORE: Config = {"threads": 64, "db_pool": 20, "cache": "local"}
-AFTER: Config = {"threads": 32, "db_pool": 20, "cache": "local"}
+BEFORE: Values = {"worker_threads": 32, "datasource_pool": 32, "ejb_pool": 32, "statement_cache": 32, "http2": "on"}
+AFTER: Values = BEFORE | {"datasource_pool": 8}
 
 
 class Scene(NamedTuple):
@@ -25,35 +26,36 @@ class Scene(NamedTuple):
     text: str
     hours: float
     seconds: float  # of real time
-    config: Config
+    config: Values
     health: float = 1.0
 
 
 SCENES = (
-    Scene("An ordinary day", "The detector warms up, and stores a reference for each level of load.", 14, 2, BEFORE),
-    Scene("A quiet night", "Throughput falls by four fifths, but so does demand.", 10, 3, BEFORE),
-    Scene("The next morning", "Demand climbs towards the shop's capacity.", 7, 2, BEFORE),
+    Scene("An ordinary day", "The detector warms up, and stores a reference for each level of load.", 18, 2, BEFORE),
+    Scene("A quiet night", "Throughput falls by three quarters, but so does demand.", 10, 3, BEFORE),
+    Scene("The next morning", "Demand climbs again.", 7, 2, BEFORE),
     Scene(
-        "A planned change", "Threads go from 64 to 32 at peak load. The test bed showed what that costs.", 3, 4, AFTER
+        "A planned change", "The datasource pool goes from 32 to 8. The test bed showed what that costs.", 3, 4, AFTER
     ),
-    Scene("A fault", "With nothing else changed, 15% of the work is no longer completed.", 1.5, 20, AFTER, 0.85),
+    Scene("A fault", "With nothing else changed, the database slows down. That costs 15%.", 1.5, 20, AFTER, 0.85),
     Scene("The repair", "The fault is gone.", 2.5, 3, AFTER),
 )
 
 
 def windows(shop: Shop, now: int) -> Iterator[tuple[Scene, list[dict[str, object]]]]:
-    """The story starts at 06:00 UTC, on the last day that lets it end before `now`."""
-    start = (now - 6 * HOUR - round(sum(scene.hours for scene in SCENES) * HOUR)) // DAY * DAY + 6 * HOUR
+    """The story starts at 02:00 UTC, on the last day that lets it end before `now`."""
+    start = (now - 2 * HOUR - round(sum(scene.hours for scene in SCENES) * HOUR)) // DAY * DAY + 2 * HOUR
     for scene in SCENES:
         end = start + round(scene.hours * HOUR)
         yield scene, [shop.window(moment, scene.config, scene.health) for moment in range(start, end, WINDOW)]
         start = end
 
 
-async def tell(daemon: EmbeddedBackend, address: str, speed: float, say: Callable[[str], None]) -> None:
+async def tell(shop: Shop, daemon: EmbeddedBackend, address: str, speed: float, say: Callable[[str], None]) -> None:
     """Never returns: after the story, the shop goes on in real time."""
-    shop, firing, next_start = Shop(), False, 0
+    firing, next_start = False, 0
     say(f"[bold]perfward demo[/]: a [bold]simulated[/] service, {SERVICE}, at accelerated time. Ctrl-C stops it.")
+    say("Its profiles, and its throughput when healthy, come from measurements of a real WildFly.")
     say(f"Watch it at [link]{address}/service?name={SERVICE}[/]  Metrics: {address}/metrics")
     for scene, records in windows(shop, time.time_ns() // 1_000_000):
         say(f"\n[bold]{str(records[0]['start'])[11:16]}  {scene.title}.[/] {scene.text}")
@@ -83,7 +85,13 @@ def _figures(verdict: Verdict) -> str:
 
 def _alert_line(verdict: Verdict) -> str:
     label = "[bold red]ALERT FIRING[/]" if verdict.firing else "[bold green]Alert resolved[/]"
-    return f"       {label} at {verdict.start[11:16]}: {_figures(verdict)}.\n       {verdict.reason}"
+    text = f"       {label} at {verdict.start[11:16]}: {_figures(verdict)}.\n       {verdict.reason}"
+    if verdict.suspects:
+        first = verdict.suspects[0]
+        text += (
+            f"\n       The most suspect metric is {first.metric}: {first.observed:.3g}, against {first.reference:.3g}."
+        )
+    return text
 
 
 def _quiet_line(verdicts: list[Verdict], changed: bool) -> str:
