@@ -46,9 +46,7 @@ def zones(_):
         began = time.process_time()
         count = len(find_zones(planted.SPACE, runs, expected))
         seconds = time.process_time() - began
-        print(
-            f"5,000 samples with {trailing(runs, expected).sum()} anomalies, {what}: {count} zones in {seconds:.2f} s"
-        )
+        print(f"5,000 samples with {trailing(runs, expected).sum()} anomalies, {what}: {seconds:.2f} s, zones: {count}")
 
 
 PARTS = {

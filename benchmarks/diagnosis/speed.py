@@ -45,7 +45,7 @@ def scaling(_):
     for n in (10_000, 100_000, 1_000_000):
         (values, truth), steady = series(n), series(n, n)[0]
         seconds, changes = timed(values)
-        flat = [f"{timed(steady, 1, k=k)[0]:.3g} s" for k in (3, 0.6)]
+        flat = [f"{timed(steady, 1, k=k)[0]:.3g} s" if k == 3 or n <= 100_000 else "not run" for k in (3, 0.6)]
         print(f"| {n:,} | {seconds:.3g} s | {accuracy(changes, truth)} | {' | '.join(flat)} |", flush=True)
 
 

@@ -48,8 +48,8 @@ def segment(
     series = np.asarray(values, dtype=np.float64)
     if not np.isfinite(series).all() or not 0 < k < 1e100 or min_length < 1:
         raise ValueError("the values must be finite, and k and min_length above zero")
-    n = len(series)
-    if n < 2 * min_length or (scale := noise(series) if scale is None else scale) <= 0:
+    n, scale = len(series), noise(series) if scale is None else scale
+    if n < 2 * min_length or scale <= 0:
         return []
     penalty = 2 * math.log(n) if penalty is None else penalty
     scaled = _scaled(series, scale, k)

@@ -16,7 +16,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import cast
 
 TIE = 1e-9  # costs this close are equal, so that rounding does not decide which side an outlier joins
 
@@ -123,8 +122,9 @@ def compiled() -> Search:
     import numba
     import numpy as np
 
+    search: Callable[..., list[int]]
     try:
         search = numba.njit(cache=True)(last_starts)
     except RuntimeError:  # nowhere to keep the machine code
         search = numba.njit(last_starts)
-    return lambda values, k, penalty, length: search(cast("list[float]", np.array(values)), k, penalty, length)
+    return lambda values, k, penalty, length: search(np.array(values), k, penalty, length)

@@ -106,7 +106,8 @@ def losses(runs: Sequence[Run], expected: ArrayLike) -> Floats:
     wanted = np.asarray(expected, dtype=np.float64)
     observed = np.array([run.throughput for run in runs])
     with np.errstate(over="ignore"):
-        return 1 - np.divide(observed, wanted, out=np.full(len(runs), np.nan), where=wanted > 0)
+        shares: Floats = np.divide(observed, wanted, out=np.full(len(runs), np.nan), where=wanted > 0)
+    return 1 - shares
 
 
 def trailing(runs: Sequence[Run], expected: ArrayLike, threshold: float = THRESHOLD) -> Mask:

@@ -40,6 +40,7 @@ _BLANKS = {
     "+inf",
     "-inf",
 }
+_SUMMARIES = {"total", "totals", "grand total", "sum", "average", "mean", "median", "min", "max"}
 _TIME = re.compile(r"@?(time|time_?stamp|date|date_?time|start|ts|t|epoch)")
 _PERHAPS_TIME = re.compile(r"(time|timestamp|ts|date|epoch|unix|elapsed)_?\w{1,8}|\w+_(at|date|timestamp)|day|when")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
@@ -47,10 +48,13 @@ _SUFFIX = re.compile(r"(?<=\d) ?(%|[A-Za-z\u00b5/]{1,6})$")
 
 
 class Columns:
-    """`needed` helps to find the header. Rows count from 0, below the header, without empty rows and comments."""
+    """`needed` helps to find the header. Rows count from 0, without empty rows, comments or totals."""
 
-    def __init__(self, path: Path, needed: Sequence[str] = (), decimal: str | None = None) -> None:
-        self.path, self._decimal, text = path, decimal, read_text(path, tables.MAX_BYTES)
+    def __init__(
+        self, path: Path, needed: Sequence[str] = (), decimal: str | None = None, text: str | None = None
+    ) -> None:
+        self.path, self._decimal = path, decimal
+        text = read_text(path, tables.MAX_BYTES) if text is None else text
         self.header = _find_header(path, text, needed)
         named = [(i, heading) for i, heading in enumerate(self.header.headings) if heading]
         if len(named) > MAX_COLUMNS:
@@ -62,10 +66,14 @@ class Columns:
             self.cells[heading] = []
         self.lines: list[int] = []
         columns = [(i, self.cells[heading]) for i, heading in named]
-        for line, cells in tables.body(path, text, self.header, named[-1][0] + 1):
+        for line, cells in tables.body(path, text, self.header, named[-1][0] + 1, len(self.header.headings) == 1):
             self.lines.append(line)
             for i, column in columns:
                 column.append(cells[i])
+        first = columns[0][1]
+        while first[-1].lower().rstrip(":") in _SUMMARIES and (_is_value(first[0]) or _ISO.match(first[0])):
+            for each in (self.lines, *self.cells.values()):
+                each.pop()
 
     def error(self, message: str, row: int | None = None) -> InputError:
         return InputError(message).at(self.path, self.header.line if row is None else self.lines[row])

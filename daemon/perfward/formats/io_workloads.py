@@ -103,8 +103,10 @@ def _workload(cells: Mapping[str, object]) -> Workload:
         return state
 
     lengths = cells["stream_kb"]
-    bins = [part.partition(":")[::2] for part in lengths.split()] if isinstance(lengths, str) and lengths else None
-    streams = tuple((number("stream_kb", kb), number("stream_kb", share or 1)) for kb, share in bins or [(lengths, 1)])
+    bins: Sequence[tuple[object, object]] = [(lengths, 1)]
+    if isinstance(lengths, str) and lengths:
+        bins = [part.partition(":")[::2] for part in lengths.split()]
+    streams = tuple((number("stream_kb", kb), number("stream_kb", share or 1)) for kb, share in bins)
     mean = sum(size * weight for size, weight in streams) / sum(weight for _, weight in streams)
     given = {name: number(name, cells[name]) for name in _RANGES if name in cells and name != "stream_kb"}
     if (scheduler := _SCHEDULERS.get(str(cells.get("scheduler", "elevator")).lower())) is None:

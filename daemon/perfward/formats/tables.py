@@ -55,12 +55,17 @@ def read_table(
     return rows
 
 
-def body(path: Path, text: str, header: Header, needed: int) -> Iterator[tuple[int, list[str]]]:
-    """The rows below the header that hold data, with their lines. Each has at least `needed` cells."""
+def body(path: Path, text: str, header: Header, needed: int, blanks: bool = False) -> Iterator[tuple[int, list[str]]]:
+    """The rows below the header that hold data, with their lines. Each has at least `needed` cells.
+
+    With `blanks`, a row of one empty cell is data. That is how a file of one column writes a missing value.
+    """
     delimiter, header_line, headings = header
     width, empty = max(i for i, heading in enumerate(headings) if heading) + 1, True
     for line, cells in split_rows(path, text, delimiter):
-        if line <= header_line or not any(cells) or cells == headings or (cells[0][:1] == "#" and not any(cells[1:])):
+        if line <= header_line or not (any(cells) or (blanks and cells == [""])):
+            continue
+        if cells == headings or (cells[0][:1] == "#" and not any(cells[1:])):
             continue
         if any(cells[width:]) or len(cells) < needed:
             hint = "; put a value that holds a comma in quotes" if len(cells) > width and delimiter == "," else ""

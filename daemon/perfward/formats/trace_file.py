@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import math
 import re
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +16,7 @@ from perfward.formats.files import open_input, read_text
 from perfward.formats.tables import MAX_BYTES
 
 _MAX_LINE = 2000
-_STAMP = re.compile(r"(?:^| )(\d+\.\d{6,9}): +(?:\d+ +)?(\S+):(?: |$)", re.ASCII)
+_STAMP = re.compile(r"(?:^| )(\d{1,12}\.\d{6,9}): +(?:\d+ +)?(\S+):(?: |$)", re.ASCII)
 _THREAD = re.compile(r"(-?\d+)(?: +\[\d+\])? *$", re.ASCII)
 _BLOCK = re.compile(r"(\d+,\d+) +(\S+) +(?:\d+ +)?(?:\([^)]*\) +)?(\d+) \+ (\d+)", re.ASCII)
 _SYSCALL = re.compile(r"NR (-?\d+)(?: = (-?\d{1,20}))?", re.ASCII)
@@ -28,33 +27,36 @@ _LARGEST_AMOUNT = 2**40  # a hexadecimal number beyond this is an address
 _UNITS = {"ms": 1e-3, "us": 1e-6, "\u00b5s": 1e-6, "ns": 1e-9}
 
 
-def is_perf(path: Path) -> bool:
-    """By its first lines. A pipe cannot be read twice, so it is taken to be CSV."""
-    if not path.is_file():
-        return False
-    with open_input(path) as file:
-        start = file.read(2**18)
-    if start.startswith(b"PERFILE"):
-        raise InputError("is perf's binary file; pass what `perf script` prints for it").at(path)
-    text = start.replace(b"\0", b"").decode(errors="replace")
-    return any(_STAMP.search(line[:_MAX_LINE]) for line in islice(text.splitlines(), 2000))
+def read_run(path: Path) -> str:
+    """The text of a file of metrics or of a trace. It is read once, since it may be a pipe."""
+    if path.is_file():
+        with open_input(path) as file:
+            if file.read(7) == b"PERFILE":
+                raise InputError("is perf's binary file; pass what `perf script` prints for it").at(path)
+    return read_text(path, MAX_BYTES)
 
 
-def read_perf(path: Path) -> list[Event]:
+def is_perf(text: str) -> bool:
+    return any(_event_stamp(line) for line in text[: 2**18].splitlines())
+
+
+def read_perf(text: str) -> list[Event]:
     """Headers, call chains and lines with no time are passed over."""
     events = []
-    for line in io.StringIO(read_text(path, MAX_BYTES), newline=None):
-        if not line.startswith("#") and (stamp := _STAMP.search(line := line[:_MAX_LINE].rstrip())):
+    for line in io.StringIO(text, newline=None):
+        if stamp := _event_stamp(line):
             thread = _THREAD.search(line[max(stamp.start() - 40, 0) : stamp.start()])
-            events.append(_event(float(stamp[1]), stamp[2], thread[1] if thread else "", line[stamp.end() :].strip()))
-    if not events:
-        raise InputError("holds no events; keep `time` and `event` among the fields of `perf script`").at(path)
+            rest = line[stamp.end() : _MAX_LINE].strip()
+            events.append(_event(float(stamp[1]), stamp[2], thread[1] if thread else "", rest))
     return events
 
 
-def read_trace(path: Path, decimal: str | None = None) -> list[Event]:
+def _event_stamp(line: str) -> re.Match[str] | None:
+    return None if line.startswith("#") else _STAMP.search(line[:_MAX_LINE])
+
+
+def read_trace(table: Columns) -> list[Event]:
     """Columns `time` and `event`, and perhaps `id`. Every other column of numbers is a parameter."""
-    table = Columns(path, decimal=decimal)
     names = ("time", "timestamp", "ts", *(f"time_{unit}" for unit in ("s", *_UNITS)))
     clock, kind, key = table.need(*names), table.need("event", "type", "name"), table.find("id", "key", "request_id")
     if clock in (read := table.numbers([clock])):

@@ -42,14 +42,14 @@ def rank_metrics(
     import numpy as np
 
     from perfward.diagnosis import ranking
-    from perfward.formats.trace_file import is_perf
+    from perfward.formats.trace_file import is_perf, read_run
 
     output.check_outputs(plot, [reference, target])
-    accumulating = []
-    if trace or pair or is_perf(reference) or is_perf(target):
-        old, new = _from_traces(reference, target, pair or [], decimal)
+    accumulating, runs = [], [(path, read_run(path)) for path in (reference, target)]
+    if trace or pair or any(is_perf(text) for _, text in runs):
+        old, new = _from_traces(runs, pair or [], decimal)
     else:
-        old, new = _from_columns(reference, target, decimal)
+        old, new = _from_columns(runs, decimal)
         accumulating = [
             name for name in old if counters and name in new and ranking.is_counter(name, old[name], new[name])
         ]
@@ -74,7 +74,7 @@ def rank_metrics(
         (f"they have fewer than {min_samples} samples", has[0] & has[1] - {suspect.metric for suspect in suspects}),
     ):
         if names:
-            note(f"Not ranked, since {why}: {some(sorted(names))}.")
+            note(f"Not ranked, since {why}: {some(sorted(names), 4)}.")
 
     if plot:
         from perfward.web.plots.suspects import draw
@@ -93,13 +93,12 @@ def rank_metrics(
     return output.print_table([">", "Metric", ">Score", ">Reference", "5% to 95%", ">Target", "5% to 95%"], rows, top)
 
 
-def _from_columns(reference: Path, target: Path, decimal: str | None) -> tuple[Metrics, Metrics]:
+def _from_columns(runs: list[tuple[Path, str]], decimal: str | None) -> tuple[Metrics, Metrics]:
     from perfward.formats.columns import Columns
     from perfward.profiles.spelling import fold_name
 
-    first, second = Columns(reference, decimal=decimal), Columns(target, decimal=decimal)
     sides = []
-    for table in (first, second):
+    for table in [Columns(path, (), decimal, text) for path, text in runs]:
         clocks = table.time_columns()
         sides.append(table.numbers([heading for heading in table.cells if heading not in clocks]))
         if text := [heading for heading in table.cells if heading not in (*clocks, *sides[-1])]:
@@ -113,11 +112,12 @@ def _from_columns(reference: Path, target: Path, decimal: str | None) -> tuple[M
     }
 
 
-def _from_traces(reference: Path, target: Path, pairs: list[str], decimal: str | None) -> tuple[Metrics, Metrics]:
+def _from_traces(runs: list[tuple[Path, str]], pairs: list[str], decimal: str | None) -> tuple[Metrics, Metrics]:
     from perfward.diagnosis import traces
+    from perfward.formats.columns import Columns
     from perfward.formats.trace_file import is_perf, read_perf, read_trace
 
-    old, new = (read_perf(path) if is_perf(path) else read_trace(path, decimal) for path in (reference, target))
+    old, new = (read_perf(t) if is_perf(t) else read_trace(Columns(path, (), decimal, t)) for path, t in runs)
     known, chosen = {event.name for event in (*old, *new)}, []
     for pair in pairs:
         start, _, end = map(str.strip, pair.partition(","))

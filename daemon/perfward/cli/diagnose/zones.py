@@ -57,7 +57,7 @@ def zones(
     if (compare and verdicts) or (service and not verdicts):
         raise InputError("--verdicts cannot go with --compare, and --service needs --verdicts; remove one")
     bundle = read_bundle(profiles)[0] if profiles else None
-    if (parsed := bundle.space if bundle else space and read_space(space)) is None:
+    if (parsed := bundle.space if bundle else read_space(space) if space else None) is None:
         raise InputError("the space is missing; pass --space FILE, or --profiles BUNDLE")
     if space and bundle and read_space(space).parameters != parsed.parameters:
         raise InputError(f"is not the space of {profiles}; leave out --space").at(space)
@@ -106,7 +106,7 @@ def _measured(
         raise InputError("windows have no expectation; pass --verdicts with what `perfward replay` gives").at(path)
     if not compare and not bundle:
         try:
-            return list(map(_Sample, *read_samples(path, space, decimal))), "the `expected` column"
+            return list(map(_Sample, *read_samples(path, space, decimal))), "their expected throughput"
         except InputError as error:
             if "no column for expected;" not in str(error):
                 raise

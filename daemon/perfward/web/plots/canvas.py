@@ -16,7 +16,7 @@ from perfward.web.charts import number
 WIDTH, MARGIN = 1100, 24
 INK, SOFT, RULE = "#1b2430", "#5c6777", "#dfe3e9"
 BLUE, GREEN, RED, PURPLE, AMBER = "#17457a", "#3f9460", "#c62f2f", "#7a4fc0", "#9a6400"
-LETTER = 6.6  # the width of an average character, in pixels
+LETTER = 7.0  # the width of an average character, in pixels
 
 
 class Axis(NamedTuple):
@@ -122,7 +122,7 @@ class Canvas:
         for colour, label in entries:
             self.box(x, y - 9, 14, 10, colour)
             self.text(x + 20, y, label)
-            x += 40 + len(label) * LETTER * 0.9
+            x += 40 + len(label) * LETTER * 0.92
 
     def svg(self, height: float) -> bytes:
         size = f'width="{WIDTH}" height="{height:.0f}" viewBox="0 0 {WIDTH} {height:.0f}"'

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -43,7 +43,7 @@ def draw(found: Findings, dated: bool, about: str) -> bytes:
         y = _panel(canvas, series, states, x, at, height, ticks)
         for shared in found.shared:
             if series.name in shared.names:
-                canvas.box(x(shared.first) - 4, at, x(shared.last) - x(shared.first) + 8, height, AMBER, 0.22)
+                canvas.box(x(shared.first) - 4, at + 14, x(shared.last) - x(shared.first) + 8, height - 14, AMBER, 0.22)
         for time in {r.time for r in recorded if r.owner in ("", series.name, series.owner)}:
             canvas.line([x(time)] * 2, [y.start, y.end], PURPLE, dashed=True)
         label = _labeller(canvas, RED)
@@ -58,7 +58,7 @@ def _labeller(canvas: Canvas, colour: str) -> Callable[[float, float, str], None
     taken: list[tuple[float, float]] = []
 
     def label(x: float, y: float, text: str) -> None:
-        half = len(text) * LETTER / 2 + 2
+        half = len(text) * LETTER * 0.6 + 3
         x = min(max(x, MARGIN + half), WIDTH - half - 4)
         if all(abs(x - other) > half + room for other, room in taken):
             taken.append((x, half))
@@ -74,7 +74,7 @@ def _panel(
     x: Axis,
     top: float,
     height: float,
-    ticks: list[tuple[float, str]],
+    ticks: Sequence[tuple[float, str]],
 ) -> Axis:
     # One freak value must not flatten the rest.
     reach = [*np.quantile(series.values, [0.005, 0.995]), *(s.level for s in states if s.end - s.start > 1)]
@@ -87,7 +87,9 @@ def _panel(
     return y._replace(end=top + 14)
 
 
-def _tally(canvas: Canvas, found: Findings, x: Axis, top: float, height: float, ticks: list[tuple[float, str]]) -> None:
+def _tally(
+    canvas: Canvas, found: Findings, x: Axis, top: float, height: float, ticks: Sequence[tuple[float, str]]
+) -> None:
     width, shared = (x.end - x.start) / BARS, {id(c) for event in found.shared for c in event.changes}
     bars = {(int((x(c.time) - x.start) / width), c.series.name) for c in found.changes if id(c) not in shared}
     counts = Counter(bar for bar, _ in bars)

@@ -1,4 +1,4 @@
-"""Zones, a row per parameter. A cell shows how often runs are anomalous there, within the zone's other limits."""
+"""Zones, a row per limit. A cell shows how often runs are anomalous there, within the zone's other limits."""
 
 from __future__ import annotations
 
@@ -33,12 +33,15 @@ def draw(space: Space, zones: Sequence[Zone], runs: Sequence[Run], anomalous: Ma
         sides = {side.parameter.name: side for side in zone.sides}
         admitted = {name: np.array([side.admits(value) for value in columns[name]]) for name, side in sides.items()}
         top += 12
-        for parameter in space.parameters:
+        for parameter in [side.parameter for side in zone.sides] or space.parameters:
             name, side = parameter.name, sides.get(parameter.name)
             within = np.all([np.ones(len(runs), bool), *(m for other, m in admitted.items() if other != name)], axis=0)
             canvas.text(LEFT - 10, top + 17, name, INK if side else SOFT, "end", bold=bool(side), room=LEFT - MARGIN)
             _row(canvas, top, _cells(parameter, columns[name], side), columns[name], within, anomalous, side)
             top += ROW
+        if sides and (free := [name for name in space.names if name not in sides]):
+            canvas.text(LEFT, top + 13, f"At any {', '.join(free)}", room=WIDTH - MARGIN - LEFT)
+            top += 18
         top += 32
     return canvas.svg(top - 16)
 
