@@ -75,6 +75,7 @@ def history():
     yield series("api_threads", {"job": "steady"}, TIMES, np.where(during(20.5, WINDOWS), 16, 32))
     yield series("active_requests", {"job": "steady"}, TIMES, 900 * ALWAYS)  # idle connections
     for part in ("count", "sum"):
+        yield series(f"api_requests_active_seconds_{part}", {"job": "other"}, TIMES, 0 * TIMES)
         yield series(f"rpc_latency_milliseconds_{part}", {"job": "all", "app": "a", "grpc_code": "OK"}, TIMES, TIMES)
         yield series(
             f"rpc_latency_milliseconds_{part}", {"job": "all", "app": "b", "grpc_code": "Internal"}, TIMES, TIMES
@@ -254,13 +255,13 @@ def test_discovery_finds_the_names_and_says_what_is_missing(server):
         "info": "api_build_info|second_build_info",
         "release": "version",
     }
-    assert "also there: rpc_latency_milliseconds" in said
+    assert "(also there: rpc_latency_milliseconds)" in said
     assert "failures: 503, among 200, 503" in said
     names, said = discovered(server, histogram="rpc_latency_milliseconds_bucket")
     assert (names["seconds"], names["service"], names["status"]) == ("0.001", "app", "grpc_code")
     assert "failures: Internal" in said
     assert "a hang cannot be judged" in said
-    with pytest.raises(InputError, match="has no nope_count and _sum.* include api_request_duration_seconds"):
+    with pytest.raises(InputError, match=r"has no nope_count and _sum.* include .*api_request_duration_seconds"):
         discovered(server, histogram="nope")
     with pytest.raises(InputError, match="has no label team; its labels include code, job"):
         discovered(server, service="team")

@@ -29,7 +29,7 @@ def test_the_guide_reports_each_fault_and_leaves_a_daemon_that_judges(tmp_path):
 
     slowdown, errors = fault(1, "slowdown", 10.4), fault(5, "errors", 12.7)  # the slowdown is near the daily peak
     hang, unseen_hang = fault(2, "hang", 11.1), fault(7, "hang", 9.3)
-    past = [fault(number, "slowdown", 1.4 + number / 2) for number in range(8, 16)]
+    past = [fault(number, "slowdown", number / 2 - 2.6) for number in range(8, 16)]
     assert has_gauge(2)
     assert not has_gauge(7)
     faults, address, here = [slowdown, errors, hang, unseen_hang, *past], f"127.0.0.1:{free_port()}", tmp_path / "new"

@@ -55,7 +55,7 @@ def init(
     with progress("Proposing a space") as update:
         bundle, result = onboarding.prepare(out, plan, history, notes, lambda text: update(text, 0))
     built = f"Built observational profiles of {', '.join(bundle.space.names) or 'noise alone'} from the first half"
-    print(*notes, f"{built}, leaving out {bundle.left_out:,} windows: incidents, changes and idle time.", sep="\n")
+    print(*notes, f"{built}, without incidents, changes and idle time.", sep="\n")
     _print_backtest(result)
     print(f"\nWrote {', '.join(onboarding.FILES)} in {out}. Open {out / onboarding.REPORT} to see each incident.")
     print(f"For alerts, have Prometheus scrape 127.0.0.1:9464 as the job perfward, and load {out / onboarding.RULES}.")

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import msgspec
@@ -58,9 +59,10 @@ def prepare(
         notes.append("The history is under two days, so the profiles have not seen a whole day. Run this again later.")
     _check_services(recipe, history, notes)
     lines, split = [msgspec.json.encode(record) for _, record in history], starts[len(starts) // 2]
-    _write(folder / WINDOWS, b"\n".join([*lines, b""]))
-    _write_yaml(folder / SPACE, "docs/profiles.md", propose(recipe, [record for _, record in history]))
-    space, earlier = read_space(folder / SPACE), []
+    proposal, earlier = _yaml("docs/profiles.md", propose(recipe, [record for _, record in history])), []
+    with TemporaryDirectory() as scratch:  # it is read as the user's edits of it will be
+        Path(scratch, SPACE).write_bytes(proposal)
+        space = read_space(Path(scratch, SPACE))
     for start, record in history:
         with suppress(InputError):  # the replay names it
             if start < split:
@@ -69,15 +71,22 @@ def prepare(
                     Window(record.service, start, record.seconds, record.throughput, condition, record.transitional)
                 )
     bundle = train(space, [], earlier, progress)
-    write_bundle(folder / BUNDLE, bundle, int(time.time()))
     progress("Backtesting")
     watch = _replay(bundle, lines, notes)
     result = backtest(watch, split)
     progress("Drawing the report")
-    _write(folder / REPORT, backtest_page(watch, plan.settings.url, result, notes).encode())
-    _write(folder / RULES, bundled("connectors/prometheus/rules.yml").read_bytes())
     config = {"profiles": [{"bundle": BUNDLE}], "embedded": {"state": "state"}, "collect": _changed(plan.settings)}
-    _write_yaml(folder / CONFIG, "docs/configuration.md and docs/prometheus.md", config)
+    files = {
+        SPACE: proposal,
+        WINDOWS: b"\n".join([*lines, b""]),
+        REPORT: backtest_page(watch, plan.settings.url, result, notes).encode(),
+        RULES: bundled("connectors/prometheus/rules.yml").read_bytes(),
+        CONFIG: _yaml("docs/configuration.md and docs/prometheus.md", config),
+    }
+    write_bundle(folder / BUNDLE, bundle, int(time.time()))
+    for name, content in files.items():
+        with atomic_write(folder / name) as file:
+            file.write(content)
     return Prepared(bundle, result)
 
 
@@ -129,11 +138,6 @@ def _some(names: list[str]) -> str:
     return ", ".join(sorted(names)[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
 
 
-def _write_yaml(path: Path, manual: str, content: object) -> None:
+def _yaml(manual: str, content: object) -> bytes:
     text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True, width=2**16)
-    _write(path, f"# Written by `perfward init`. See {manual}.\n{text}".encode())
-
-
-def _write(path: Path, content: bytes) -> None:
-    with atomic_write(path) as file:
-        file.write(content)
+    return f"# Written by `perfward init`. See {manual}.\n{text}".encode()

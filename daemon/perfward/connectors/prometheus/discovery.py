@@ -29,8 +29,9 @@ MAX_STUCK = 0.2  # the share of a service's windows in which a gauge may be far 
 
 _TIMING = re.compile(r"duration|latency|seconds|_time")
 _SERVING = re.compile(r"http|request|rpc|server|handl")
-_OTHER = re.compile(r"client|outgoing|size|bytes|^(go|jvm|python|process|promhttp|perfward|scrape)_")
+_OTHER = re.compile(r"client|outgoing|size|bytes|^(go|jvm|python|nodejs|dotnet|process|promhttp|perfward|scrape)_")
 _GAUGE = re.compile(r"in_?flight|in_?progress|active_requests|requests_active|concurrent_requests")
+_NO_GAUGE = re.compile(r"(_total|_g?sum|_bucket|_max|_created|(?<!_active)(?<!_active_seconds)_count)$")
 _INFO = re.compile(r"_info$|_version$")
 _OWN = re.compile(r"^(prometheus|alertmanager|grafana)_")
 
@@ -58,18 +59,20 @@ class _Search:
         counts = {name.removesuffix("_count") for name in self._metrics if name.endswith("_count")}
         histograms = sorted(counts & {name.removesuffix("_sum") for name in self._metrics if name.endswith("_sum")})
         timings = [name for name in histograms if _TIMING.search(name) and not _OTHER.search(name)]
-        timings.sort(key=lambda name: (bool(_OWN.match(name)), not _SERVING.search(name)))
+        timings = [name for name in timings if not _GAUGE.search(name)]  # Micrometer times the open requests too
+        timings.sort(key=lambda name: (bool(_OWN.match(name)), not _SERVING.search(name), len(name)))
         if given := self.names.get("histogram"):
             found = given if given in histograms else re.sub(r"_(count|sum|bucket)$", "", given)
             others = []
         else:
             reach = {name: self._reach(name) for name in timings[:MAX_TRIED] if _SERVING.search(name)}
-            ranked = sorted(filter(reach.get, reach), key=lambda name: (bool(_OWN.match(name)), -reach[name]))
+            there = [name for name in reach if reach[name][0]]
+            ranked = sorted(there, key=lambda name: (not _OWN.match(name), reach[name]), reverse=True)
             found, *others = ranked or [""]
         if found not in histograms:
-            there = f"; those there include {', '.join(timings[:8])}" if timings else ""
+            hint = f"; those there include {', '.join(timings[:8])}" if timings else ""
             what = f"{found}_count and _sum" if found else "histogram of request durations with _count and _sum"
-            raise InputError(f"{self._client.url} has no {what} in that time{there}. Pass --set histogram=NAME")
+            raise InputError(f"{self._client.url} has no {what} in that time{hint}. Pass --set histogram=NAME")
         self.names["histogram"] = found
         self._say("histogram", f"also there: {', '.join(others[:4])}" if others else "")
         if unit := re.search(r"_(?:(milliseconds|millis|ms)|(microseconds|us))$", found):
@@ -105,7 +108,7 @@ class _Search:
         if given := self.names.get("in_flight"):
             self._require(given, "in_flight")
         gauges = [name for name in self._metrics if _GAUGE.search(name) and not _OTHER.search(name)]
-        gauges = [name for name in gauges if not name.endswith(("_total", "_sum", "_count", "_bucket", "_max"))]
+        gauges = [name for name in gauges if not _NO_GAUGE.search(name)]
         tried = list(filter(None, [given])) if given is not None else gauges[:MAX_TRIED]
         reach, note = {name: len(self._covered(self._rows(name, self._by))) for name in tried}, ""
         for name in sorted(tried if given else filter(reach.get, tried), key=lambda name: -reach[name]):
@@ -165,8 +168,11 @@ class _Search:
                 return [series.metric for series in answer]
         return []
 
-    def _reach(self, histogram: str) -> int:
-        return len(self._rows(self._count(histogram), SERVICE_LABELS))
+    def _reach(self, histogram: str) -> tuple[int, bool]:
+        """How many services have it, and whether it tells failures apart."""
+        rows = self._rows(self._count(histogram), [*SERVICE_LABELS, *STATUS_LABELS])
+        services = {tuple(row.get(label) for label in SERVICE_LABELS) for row in rows}
+        return len(services), any(label in row for row in rows for label in STATUS_LABELS)
 
     def _count(self, histogram: str, status: str = "", pattern: str = "") -> str:
         failing = (

@@ -84,7 +84,6 @@ class _Follower:
                 return
             health.up, health.failures, self._failures = False, health.failures + 1, self._failures + 1
             self._not_before = batch.now() + min(500 * 2 ** min(self._failures, 10), LONGEST_PAUSE, plan.window)
-            self._cursor = None  # part of a batch may have arrived
             self.disconnect()  # certificates are read again
             unforeseen = not isinstance(error, InputError | OperationError)
             log.error(
@@ -125,13 +124,15 @@ class _Follower:
         self._not_before = max(self._health.due, batch.now() + min(step // 4, 10_000))
 
     def _resume(self, client: Client, until: int) -> int:
-        """After the earliest last window of the services that report now. A new service gets `backfill`."""
+        """After the earliest of the services' last windows. A new service gets `backfill`."""
         step, latest = self._plan.window, self._sink.latest()
         newest = fetch(client, self._recipe, until - step, until)
         self._health.services, fresh = newest.seen[until], until - max(self._plan.backfill, step)
         present = [w.record.service for w in newest.windows if self._sink.wants(w.record.service)]
         starts = [latest[name] + step if name in latest else fresh for name in present] or [fresh]
         since = min(*starts, max(latest.values(), default=until) + step, until)
+        # One that does not report at this moment may be behind too. One that fell silent a day before was retired.
+        since = min([since, *(start + step for start in latest.values() if start > since - DAY)])
         since = max(since, until - max(HORIZON, self._plan.backfill)) // step * step
         log.info("collecting", extra={"source": self._recipe.name, "since": timestamp(since)})
         return since

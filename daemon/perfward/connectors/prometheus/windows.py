@@ -27,7 +27,7 @@ from perfward.profiles.spelling import tidy
 CONTEXT = 12
 WHOLE, HALF = 0.85, 0.5  # of the usual number of scrapes: below these a window is transitional, and left out
 UNSEEN = 0.25  # the share of scrapes that may fail before a window is left out
-FIRST_BATCH, LONGEST_BATCH = 48, 2000  # windows of each service
+BLIND_BATCH, LONGEST_BATCH = 96, 2000  # windows of each service: while their number is unknown, and at most
 BATCH_WINDOWS = 50_000  # of all services
 
 
@@ -64,12 +64,12 @@ class _LeftOutError(Exception):
 
 def batches(client: Client, recipe: Recipe, since: int, until: int) -> Iterator[Batch]:
     """The windows between two multiples of their length, in pieces that fit in memory."""
-    size = FIRST_BATCH
+    services = len(client.at(recipe.throughput, until)) if until - since > CONTEXT * recipe.window else 0
     while since < until:
+        size = min(max(BATCH_WINDOWS // services, 1), LONGEST_BATCH) if services else BLIND_BATCH
         batch = fetch(client, recipe, since, min(since + size * recipe.window, until))
         yield batch
-        services = max(batch.seen.values(), default=0)
-        since, size = batch.until, min(max(BATCH_WINDOWS // services, 1) if services else 2 * size, LONGEST_BATCH)
+        since, services = batch.until, max([services, *batch.seen.values()])
 
 
 def fetch(client: Client, recipe: Recipe, since: int, until: int) -> Batch:
