@@ -39,7 +39,7 @@ def driver_for(plan: Plan) -> Driver:
 
 class Runner:
     def __init__(self, space: Space, driver: Driver, results: Results) -> None:
-        self._driver, self._results = driver, results
+        self._space, self._driver, self._results = space, driver, results
         self._config = {p.name: p for p in space.parameters if p.role == "config"}
         self._interruptible = False
         self._signal = 0
@@ -91,7 +91,7 @@ class Runner:
         for name, parameter in self._config.items():
             if not _holds(parameter, values, found):
                 raise OperationError(f"{name} was set to {values[name]}, but reads back as {quoted(found.get(name))}")
-        if (throughput := self._driver.load(values)) <= 0:
+        if (throughput := self._driver.load(values)) <= 0 and not self._space.idle(self._space.read(values)):
             raise OperationError("no work was completed")
         return throughput
 
