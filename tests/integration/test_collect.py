@@ -72,6 +72,9 @@ def history():
     for replica in "ab":
         yield from instance("replicated", prometheus_replica=replica)
     yield from instance('odd "name" $window')
+    for number in range(2):  # every two minutes, and with no `up`
+        kept = TIMES[::8][: None if number else 58]
+        yield series("rare_total", {"job": "rare", "instance": str(number)}, kept, 50 * (kept - TIMES[0]))
     yield series("api_threads", {"job": "steady"}, TIMES, np.where(during(20.5, WINDOWS), 16, 32))
     yield series("active_requests", {"job": "steady"}, TIMES, 900 * ALWAYS)  # idle connections
     for part in ("count", "sum"):
@@ -156,6 +159,15 @@ def test_what_was_not_scraped_is_left_out_or_marked_and_never_zero(windows):
     assert set(range(WINDOWS)) - set(windows["half-seen"]) == {10, 11, 12, 13}
     assert [windows["scaled-down"][number].throughput for number in (9, 10, 11)] == [200, 100, 100]
     assert not marked(windows["scaled-down"])
+
+
+def test_rare_scrapes_are_whole_and_an_instance_that_vanishes_is_missed_for_a_while(server):
+    source = {"throughput": "sum by ($service) (rate(rare_total[$window]))", "scraped": "rare_total"}
+    found = by_service(collect(server.url, source))["rare"]
+    assert [(found[n].throughput, found[n].transitional) for n in (*range(10), 30)] == [(100, False)] * 10 + [
+        (50, False)
+    ]
+    assert all(n not in found or found[n].transitional for n in range(12, 20))
 
 
 def test_a_rolling_deploy_and_a_changed_value_are_marked(server, windows):

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from perfward.connectors.prometheus.windows import Collected
     from perfward.formats.config import Config
 
-Address = Annotated[str | None, typer.Argument(metavar="[PROMETHEUS]", help="Such as http://127.0.0.1:9090.")]
+Address = Annotated[str | None, typer.Argument(metavar="PROMETHEUS", help="Such as http://127.0.0.1:9090.")]
 PresetName = Annotated[
     str | None,
     typer.Option("--preset", metavar="NAME", help="histogram, node-disk or wildfly. [default: histogram]"),

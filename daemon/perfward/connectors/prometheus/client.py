@@ -123,7 +123,8 @@ class Client:
                 )
             if warning not in self._remarks and len(self._remarks) < 20:
                 self._remarks.add(warning)
-                log.warning("Prometheus warns", extra={"warning": warning})
+                level = logging.DEBUG if warning.startswith("PromQL info") else logging.WARNING
+                log.log(level, "Prometheus warns: %s", warning)
         data: T = answer.data
         return data
 

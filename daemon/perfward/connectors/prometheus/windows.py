@@ -26,6 +26,7 @@ from perfward.profiles.spelling import tidy
 
 CONTEXT = 12
 WHOLE, HALF = 0.85, 0.5  # of the usual number of scrapes: below these a window is transitional, and left out
+FEW = 4  # with fewer scrapes in a window, one less is only the way that they fall
 UNSEEN = 0.25  # the share of scrapes that may fail before a window is left out
 BLIND_BATCH, LONGEST_BATCH = 96, 2000  # windows of each service: while their number is unknown, and at most
 BATCH_WINDOWS = 50_000  # of all services
@@ -159,10 +160,13 @@ class _Join:
         # An instance that serves but is not scraped takes its share out of every sum. One that has been retired
         # fails no scrape, and one that has long been down is no longer missed.
         most = max(total.get(time, 0.0) for time in (end, *before))
-        lost = min(most - total.get(end, 0.0), failed.get(end, math.inf)) / (most or 1)
+        missing = most - total.get(end, 0.0)
+        # Without `up`, all count as failed but one for each instance, which a window's edge may cut off.
+        lost = min(missing, failed.get(end, missing - total.get(end, 0.0) / scrapes)) / (most or 1)
         if lost > UNSEEN and not changing:
             raise _LeftOutError("not_scraped", "over a quarter of the service's scrapes have failed")
-        return before[0] in each and scrapes >= WHOLE * usual and lost <= 1 - WHOLE
+        enough = WHOLE * usual if usual >= FEW else usual - 1
+        return before[0] in each and scrapes >= enough and lost <= 1 - WHOLE
 
 
 def _number(found: Table[float], service: Key, end: int, name: str, least: float = -math.inf) -> float:
