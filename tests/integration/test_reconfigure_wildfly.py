@@ -44,19 +44,21 @@ def bundle(tmp_path_factory):
     return build(SHIPPED / "measurements.csv", tmp_path_factory.mktemp("bundle"))
 
 
-def configure(folder, bundle, server, timeout="2m", **more):
+def configure(folder, bundle, server, timeout="2m", logs=False, **more):
     variables = {"wildfly_management_url": server.management_url, "wildfly_password_file": str(server.password_file)}
     where = {"inventory_file": local_inventory(folder), "hosts": "server", "variables": variables, "timeout": timeout}
     control = where | {"playbook": "wildfly", "allow_reload": True, "allow": ALLOWED}
     service = {"name": "shop", "mode": "automatic", "traps": True, "budget": 1, "controls": [control], **more}
-    service["raise_logs"] = where | {"playbook": "log_level", "duration": "3s"}
+    if logs:
+        service["raise_logs"] = where | {"playbook": "log_level", "duration": "3s"}
     config = {"profiles": [{"bundle": str(bundle)}], "embedded": {"state": "state"}}
+    config["detector"] = {"min_drop": 0.5}  # other tests take the processor at times
     (folder / "config.yaml").write_text(json.dumps(config | {"reconfiguration": {"services": [service]}}))
     return folder / "config.yaml"
 
 
 @contextmanager
-def under_load(server, send, more=dict):
+def under_load(server, send, more=dict, workload=WORKLOAD):
     """A window in which the server reloaded or a setting changed is marked so."""
 
     def state():
@@ -64,11 +66,11 @@ def under_load(server, send, more=dict):
             return {name: server.read(name) for name in GOOD}, server.boots()
 
     def measure():
-        before, throughput, after = state(), server.load(2, **WORKLOAD), state()
+        before, throughput, after = state(), server.load(2, **workload), state()
         if before is None or after is None:
             time.sleep(0.5)
             return []
-        window = {"service": "shop", "throughput": throughput, "config": after[0], "workload": WORKLOAD}
+        window = {"service": "shop", "throughput": throughput, "config": after[0], "workload": workload}
         return [window | {"transitional": before != after} | more()]
 
     with feeding(measure, send) as windows:
@@ -146,8 +148,8 @@ def test_a_starved_datasource_pool_is_among_the_top_suspects_and_logs_are_raised
         return {"metrics": metrics, "config": GOOD, "transitional": False}
 
     more()
-    daemon = start("--config", configure(tmp_path, bundle, server, traps=False)).ready()
-    with under_load(server, daemon.post, more) as windows:
+    daemon = start("--config", configure(tmp_path, bundle, server, logs=True, traps=False)).ready()
+    with under_load(server, daemon.post, more, WORKLOAD | {"concurrency": 16}) as windows:
         eventually(lambda: len(windows) >= 9, "healthy windows")
         server.call("write-attribute", "subsystem=datasources/data-source=ExampleDS", name="max-pool-size", value=2)
         raised = reached(daemon, "restored")

@@ -235,6 +235,7 @@ def test_a_rollback_is_exempt_from_the_service_s_own_limits(small, pace, guard):
     world.health = no_gain
     assert world.windows(60) == [*DONE, "not_helped", *UNDONE, "refused"]
     assert world.blocks["s"].guard == guard
+    assert world.ledger.latest["s"].step == "rolled_back"  # which the alert is on
 
 
 def test_the_kill_switch_holds_up_actions_and_rollbacks(small):

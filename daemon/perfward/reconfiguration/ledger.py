@@ -115,6 +115,7 @@ class Ledger:
         self.starts: list[tuple[int, str]] = []  # in the last day
         self.ended: dict[str, int] = {}  # when each service's last action did
         self.latest: dict[str, Event] = {}  # by service
+        self.refused: dict[str, str] = {}  # the guard that was recorded last, since then
         self.plans: dict[str, Event] = {}  # each service's last
         self.logs_raised: set[str | None] = set()  # for these incidents
         self.answers: dict[str, Event] = {}  # by command
@@ -132,12 +133,15 @@ class Ledger:
             self.answers[event.command] = event
         if event.step in ("stopped", "resumed"):
             self.stopped = event.step == "stopped"
+        elif event.step == "refused":
+            self.refused[event.service] = event.guard
         elif event.step != "ignored":
             self.latest[event.service] = event
+            self.refused.pop(event.service, None)
         if event.step == "cleared":
             self.holds.pop(event.service, None)
             self.tried.pop(event.service, None)
-        elif event.action and event.step not in ("refused", "ignored"):
+        elif event.action:
             self._advance(event)
 
     def _advance(self, event: Event) -> None:

@@ -56,8 +56,8 @@ def decide(situation: Situation) -> tuple[Event | None, dict[str, Block]]:
         service, rule = sighting.service, rules.find(sighting.service)
         found = consider(ledger, rule, rules.pace, sighting, now) if rule and rule.acts else None
         if isinstance(found, Block):
-            blocks[service], last = found, ledger.latest.get(service)
-            if found.guard != "busy" and not (last and last.guard == found.guard):
+            blocks[service] = found
+            if found.guard not in ("busy", ledger.refused.get(service)):
                 return Event("refused", now, service, detail=found.reason, guard=found.guard), blocks
         elif found and not running:
             return found, blocks

@@ -50,12 +50,13 @@ class Reconfiguring:
             "check" if step == "intended" else "apply" if step == "prepared" else "rollback",
             plan.action,
             plan.service,
-            {names.get(name, name): values[name] for name in plan.change},
+            {names.get(name, name): value for name, value in values.items()},
             action.last.deadline / 1000,
         )
         result = (webhook.call if actuator.webhook else playbook.play)(actuator, job)
-        read = {name: result.before[own] for name in plan.change if (own := names.get(name, name)) in result.before}
-        return result._replace(before=read)
+        # It may report more than it was asked to change, if undoing the change takes that too.
+        ours = {names.get(name, name): name for name in plan.change}
+        return result._replace(before={ours.get(name, name): value for name, value in result.before.items()})
 
 
 def load_reconfiguring(config: section.Reconfiguration, catalog: Catalog) -> Reconfiguring:
