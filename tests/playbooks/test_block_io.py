@@ -65,5 +65,10 @@ def test_each_host_is_reported_and_a_link_is_followed(device, tmp_path):
     assert {name: host["before"]["read_ahead_kb"] for name, host in reported.items()} == {"first": 128, "second": 8}
 
 
+def test_a_host_with_no_python_is_named(device, tmp_path):
+    variables = {"block_io_device": device.name, "ansible_python_interpreter": "/no/python"}
+    assert "Check ansible_python_interpreter" in play(tmp_path, "block_io", {"read_ahead_kb": 8}, **variables).failure
+
+
 def test_no_device_is_assumed(tmp_path):
     assert "Set block_io_device" in play(tmp_path, "block_io", {"read_ahead_kb": 16}, check=True).failure

@@ -144,6 +144,11 @@ def test_a_wrong_password_and_a_server_that_is_down_are_named(run, tmp_path):
     assert f"No management API answered at {down}" in run({"http2": "on"}, wildfly_management_url=down).failure
 
 
+def test_a_host_with_no_python_is_not_taken_for_a_server_that_is_down(run):
+    failure = run({"http2": "on"}, ansible_python_interpreter="/no/python").failure
+    assert "Check ansible_python_interpreter" in failure
+
+
 def test_a_logger_that_did_not_exist_is_removed_again(server, run):
     original = configuration(server)
     raised = run({"log_level": "debug"}, "log_level", log_level_logger=LOGGER)

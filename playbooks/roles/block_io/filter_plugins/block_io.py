@@ -55,7 +55,9 @@ def plan(settings: Json, queue: str, reply: Json) -> Json:
     wanted = {name: plain(settings[name]) for name in NAMES if name in settings}
     offered = re.findall(r"[\w-]+", contents(reply).get("scheduler", ""))
     problem = ""
-    if missing := [name for name in wanted if name not in before]:
+    if "cmd" not in reply:
+        problem = f"Ansible could not run on the host: {reply.get('msg')}. Check ansible_python_interpreter."
+    elif missing := [name for name in wanted if name not in before]:
         gone = f"{queue}/{missing[0]}" in reply.get("stderr", "")
         cause = (
             "does not exist. Name a whole device." if gone else "cannot be written. It takes root: set ansible_become."

@@ -274,7 +274,9 @@ def query(job: Json) -> Json:
 
 def trouble(job: Json, reply: Json) -> str:
     """Why a request failed."""
-    if reply.get("status") in (401, 403):
+    if "status" not in reply:
+        return f"Ansible could not run on the host: {reply.get('msg')}. Check ansible_python_interpreter."
+    if reply["status"] in (401, 403):
         return f"{job['url']} refused the user. Check wildfly_user, its role, and wildfly_password_file."
     if description := (reply.get("json") or {}).get("failure-description"):
         while isinstance(description, Mapping):
@@ -312,7 +314,7 @@ def settled(reply: Json) -> bool:
     if answer.get("outcome") == "success":
         return answer["result"]["step-1"]["result"] not in ("starting", "stopping")
     busy = re.search("WFLYCTL(0271|0379)", str(answer.get("failure-description")))  # cancelled; still booting
-    return reply.get("status") in (401, 403, 404, 405) or bool(answer and not busy)
+    return reply.get("status") in (None, 401, 403, 404, 405) or bool(answer and not busy)
 
 
 def same(one: Value, other: Value) -> bool:
