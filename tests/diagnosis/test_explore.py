@@ -109,6 +109,8 @@ def test_a_release_is_not_excused_by_its_own_regression(sh):
         found = sh.json(f"explore --profiles b m.csv --compare d 3 4 --method {method}")
         assert [f["condition"]["a"] >= 3 and f["p_value"] < 0.01 for f in found] == [True] * 32 + [False] * 32
         assert all(f["reference"] == f["condition"] | {"d": 3} for f in found)
-    assert [zone["where"] for zone in sh.json("zones --space space.yaml m.csv --compare d 3 4")] == [{"a": [3, 4]}]
+    assert [zone["where"] for zone in sh.json("zones --space space.yaml m.csv --compare d 3 4")] == [
+        {"a": [3, 4], "d": [4]}
+    ]
     assert "'9' (0)" in sh.refusal("explore --profiles b m.csv --compare d 3 9")
     assert "there are: a, b, c, d" in sh.refusal("explore --profiles b m.csv --compare release 3 4")

@@ -54,7 +54,7 @@ def rank(
 ) -> list[Suspect]:
     """The metrics that have `min_samples` finite values on both sides, most suspect first and then by name."""
     suspects = [
-        Suspect(name, float(f"{suspicion(old, target[name], method):.10g}"), method)
+        Suspect(name, round(suspicion(old, target[name], method), 10), method)
         for name, old in reference.items()
         if name in target and min(len(finite(old)), len(finite(target[name]))) >= max(min_samples, 1)
     ]

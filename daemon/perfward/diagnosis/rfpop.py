@@ -126,5 +126,5 @@ def compiled() -> Search:
     try:
         search = numba.njit(cache=True)(last_starts)
     except RuntimeError:  # nowhere to keep the machine code
-        search = numba.njit(last_starts)
+        search = numba.njit(cache=False)(last_starts)
     return lambda values, k, penalty, length: search(np.array(values), k, penalty, length)

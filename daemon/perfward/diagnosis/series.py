@@ -93,7 +93,8 @@ def examine(
     if within is None:
         gaps = np.concatenate([np.diff(one.times) for one in series])
         within = NEAR * int(np.median(gaps[gaps > 0])) if gaps.any() else 0
-    compiled = sum(len(one.values) for one in series) * (1 + min_length / 5) >= COMPILED_FROM
+    effort = (1 + min_length / 5) * max(3 / k, 1) ** 2  # a small K leaves more pieces alive
+    compiled = sum(len(one.values) for one in series) * effort >= COMPILED_FROM
     states, changes = [], []
     for count, one in enumerate(series):
         states.append(steady_states(one.values, segment(one.values, k, min_length, compiled=compiled), k))

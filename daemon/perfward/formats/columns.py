@@ -72,8 +72,9 @@ class Columns:
                 column.append(cells[i])
         first = columns[0][1]
         while first[-1].lower().rstrip(":") in _SUMMARIES and (_is_value(first[0]) or _ISO.match(first[0])):
-            for each in (self.lines, *self.cells.values()):
-                each.pop()
+            self.lines.pop()
+            for column in self.cells.values():
+                column.pop()
 
     def error(self, message: str, row: int | None = None) -> InputError:
         return InputError(message).at(self.path, self.header.line if row is None else self.lines[row])

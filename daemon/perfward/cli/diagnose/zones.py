@@ -46,10 +46,11 @@ def zones(
     """Where: cluster the conditions that trail their expectation into zones."""
     import numpy as np
 
-    from perfward.diagnosis.zones import find_zones, trailing
+    from perfward.diagnosis.zones import Among, find_zones, trailing
     from perfward.formats.bundle_file import read_bundle
     from perfward.formats.space_file import read_space
     from perfward.formats.zones_file import zone_record
+    from perfward.profiles.spelling import fold_name
 
     output.check_outputs(plot, [samples, space, profiles, verdicts])
     if not (0 < threshold < 1 and 0.5 <= purity <= 1):
@@ -77,6 +78,9 @@ def zones(
     anomalous = trailing(runs, expected, threshold) & np.array([sample.unlikely for sample in usable])
     with progress("Clustering"):
         found = find_zones(parsed, runs, expected, threshold, purity, anomalous)
+    if compare:  # every sample has the new setting, and the zones say nothing of the others
+        compared = next(p for p in parsed.discrete if fold_name(p.name) == fold_name(compare[0]))
+        found = [z._replace(sides=(*z.sides, Among(compared, (compared.read(compare[2]),)))) for z in found]
 
     if plot:
         from perfward.web.plots.zones import draw

@@ -58,6 +58,8 @@ class Axis(NamedTuple):
             step = next(power * multiple for multiple in (1, 2, 5, 10) if power * multiple >= rough * 0.999)
             values = [i * step for i in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)]
         values = [value for value in values if self.low <= value <= self.high]
+        if len(values) < 2 and about < 12:
+            return self.ticks(about + 2, label)
         labels = list(map(label, values))
         if len(set(labels)) < len(labels) or (label is number and any("." in t and t[-1] == "k" for t in labels)):
             labels = [f"{value:.10g}" for value in values]

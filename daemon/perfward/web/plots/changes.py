@@ -12,7 +12,7 @@ from perfward.diagnosis.series import Findings, Series
 from perfward.web.charts import _time_ticks
 from perfward.web.plots.canvas import AMBER, BLUE, INK, LETTER, MARGIN, PURPLE, RED, WIDTH, Axis, Canvas
 
-SHOWN, BARS, LEFT = 8, 200, 84
+SHOWN, LABELLED, BARS, LEFT = 8, 60, 200, 84
 
 
 def draw(found: Findings, dated: bool, about: str) -> bytes:
@@ -48,7 +48,8 @@ def draw(found: Findings, dated: bool, about: str) -> bytes:
             canvas.line([x(time)] * 2, [y.start, y.end], PURPLE, dashed=True)
         label = _labeller(canvas, RED)
         own = [change for change in found.changes if change.series is series and change.percent is not None]
-        for change in sorted(own, key=lambda c: -min(c.before.end - c.before.start, c.after.end - c.after.start))[:60]:
+        own = own if len(own) <= LABELLED else []
+        for change in sorted(own, key=lambda c: -min(c.before.end - c.before.start, c.after.end - c.after.start)):
             label(x(change.time), at + 11, f"{change.percent:+.1f}%")
     return canvas.svg(panels[-1][0] + height + 34)
 

@@ -27,7 +27,7 @@ def draw(space: Space, zones: Sequence[Zone], runs: Sequence[Run], anomalous: Ma
     top = 116
     for place, zone in enumerate(zones[:SHOWN] or [Zone(space, (), int(anomalous.sum()), len(runs))], 1):
         heading = f"{place}. {zone.wording}" if zones else "All samples"
-        canvas.text(MARGIN, top, heading, INK, size=14, bold=True, room=800)
+        canvas.text(MARGIN, top, heading, INK, size=14, bold=True, room=850)
         loss = f", {zone.loss:.0%} below" if zone.loss else ""
         canvas.text(WIDTH - MARGIN, top, f"{zone.anomalies} of {zone.samples} anomalous{loss}", anchor="end", size=13)
         sides = {side.parameter.name: side for side in zone.sides}
@@ -39,7 +39,7 @@ def draw(space: Space, zones: Sequence[Zone], runs: Sequence[Run], anomalous: Ma
             canvas.text(LEFT - 10, top + 17, name, INK if side else SOFT, "end", bold=bool(side), room=LEFT - MARGIN)
             _row(canvas, top, _cells(parameter, columns[name], side), columns[name], within, anomalous, side)
             top += ROW
-        if sides and (free := [name for name in space.names if name not in sides]):
+        if sides and (free := [name for name in space.names if name not in sides and len(set(columns[name])) > 1]):
             canvas.text(LEFT, top + 13, f"At any {', '.join(free)}", room=WIDTH - MARGIN - LEFT)
             top += 18
         top += 32
