@@ -122,9 +122,9 @@ def compiled() -> Search:
     import numba
     import numpy as np
 
-    search: Callable[..., list[int]]
+    plain: Callable[..., list[int]] = last_starts  # compiled, it takes an array
     try:
-        search = numba.njit(cache=True)(last_starts)
+        search = numba.njit(cache=True)(plain)
     except RuntimeError:  # nowhere to keep the machine code
-        search = numba.njit(cache=False)(last_starts)
+        search = numba.njit(cache=False)(plain)
     return lambda values, k, penalty, length: search(np.array(values), k, penalty, length)
