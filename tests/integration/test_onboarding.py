@@ -1,4 +1,4 @@
-"""The guide, word for word, on two weeks of a simulated fleet in a real Prometheus."""
+"""The README's guide, word for word, on two weeks of a simulated fleet in a real Prometheus."""
 
 import json
 import os
@@ -17,7 +17,7 @@ from tests.support.processes import ROOT, Process, eventually, free_port
 from tests.support.prometheus import Prometheus, promtool
 
 SERVICES, DAYS, HOUR = 20, 14, 3600
-GUIDE = re.search(r"```sh\n(.*?)```", (ROOT / "docs/prometheus.md").read_text(), re.DOTALL)[1].splitlines()
+GUIDE = re.search(r"```sh\n(perfward init.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1].splitlines()
 
 
 def test_the_guide_reports_each_fault_and_leaves_a_daemon_that_judges(tmp_path):

@@ -147,11 +147,14 @@ def test_a_starved_datasource_pool_is_among_the_top_suspects_and_logs_are_raised
             last[family.name] = total
         return {"metrics": metrics, "config": GOOD, "transitional": False}
 
-    more()
     daemon = start("--config", configure(tmp_path, bundle, server, logs=True, traps=False)).ready()
-    with under_load(server, daemon.post, more, WORKLOAD | {"concurrency": 16}) as windows:
-        eventually(lambda: len(windows) >= 9, "healthy windows")
-        server.call("write-attribute", "subsystem=datasources/data-source=ExampleDS", name="max-pool-size", value=2)
+    workload = WORKLOAD | {"concurrency": 16}
+    more()
+    with under_load(server, daemon.post, more, workload) as windows:
+        eventually(lambda: len(windows) >= 7, "healthy windows")
+    server.set({"datasource_pool": 2})
+    more()
+    with under_load(server, daemon.post, more, workload) as windows:
         raised = reached(daemon, "restored")
         suspects = [v for v in map(json.loads, daemon.verdicts()) if v["firing"]][-1]["suspects"]
     print(len(windows[-1]["metrics"]), suspects)

@@ -12,6 +12,9 @@ need wrk wrk
 need fio fio
 need perf linux-perf
 need losetup mount
+need ssh openssh-client
+need npm npm
+need systemd-analyze systemd
 need chromium "chromium fonts-liberation"
 
 if [ -n "$missing" ]; then

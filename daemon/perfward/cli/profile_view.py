@@ -62,7 +62,8 @@ def summary(bundle: Bundle) -> str:
     text += "; the others use a fallback." if thin else "."
     if bundle.left_out:
         text += f"\nLeft out: {bundle.left_out} that were empty, transitional, duplicates or part of an incident."
-    for axis, parameter in enumerate(bundle.space.discrete):
+    # In a history, new releases are unlisted as a matter of course.
+    for axis, parameter in enumerate(bundle.space.discrete if bundle.origin == "test_bed" else ()):
         if unlisted := sorted(
             {quoted(p.settings[axis]) for p in bundle.points if p.settings[axis] not in parameter.index}
         ):

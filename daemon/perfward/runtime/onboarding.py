@@ -32,7 +32,7 @@ from perfward.formats.bundle_file import write_bundle
 from perfward.formats.files import atomic_write
 from perfward.formats.space_file import read_space
 from perfward.profiles.bundle import Bundle
-from perfward.web.backtest_page import backtest_page
+from perfward.web.pages import report_page
 
 CONFIG, SPACE, BUNDLE, WINDOWS, REPORT, RULES = FILES = (
     *("perfward.yaml", "space.yaml", "profiles.bundle"),
@@ -79,7 +79,7 @@ def prepare(
     files = {
         SPACE: proposal,
         WINDOWS: b"\n".join([*lines, b""]),
-        REPORT: backtest_page(watch, plan.settings.url, result, notes).encode(),
+        REPORT: report_page(watch, plan.settings.url, result, notes).encode(),
         RULES: bundled("connectors/prometheus/rules.yml").read_bytes(),
         CONFIG: _yaml("docs/configuration.md and docs/prometheus.md", config),
     }

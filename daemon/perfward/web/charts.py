@@ -95,7 +95,7 @@ def timeline(
         bottom,
         strip_top,
         strip_top + STRIP_HEIGHT,
-        [Tick(round(float(x(np.array(t))), 1), label) for t, label in _time_ticks(int(first), int(span))],
+        [Tick(round(float(x(np.array(t))), 1), label) for t, label in time_ticks(int(first), int(span))],
         [
             Tick(round(at, 1), f"{level / 1000:g}k" if 0 < level < 1e4 <= top else number(level))
             for at, level in zip(y(levels).tolist(), levels.tolist(), strict=True)
@@ -132,7 +132,7 @@ def _round_step(rough: float) -> float:
     return next(power * multiple for multiple in (1, 2, 2.5, 5, 10) if power * multiple >= rough * 0.999)
 
 
-def _time_ticks(first: int, span: int) -> list[tuple[int, str]]:
+def time_ticks(first: int, span: int) -> list[tuple[int, str]]:
     step = next(step for step in _TIME_STEPS if span / step <= 9)
     part = slice(11, 19 if step < 60_000 else 16)
     return [

@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from perfward.detection.verdict import Verdict
 from perfward.detection.window import DAY
+from perfward.fleet.backtest import Backtest
 from perfward.fleet.fleet import Service
 from perfward.fleet.history import Incident
 from perfward.fleet.outcomes import AuditEntry
@@ -89,13 +90,21 @@ def service_page(watch: Watch, name: str, now: int) -> tuple[str, bool]:
     ), bool(views)
 
 
-def report_page(watch: Watch, source: str) -> str:
+def report_page(watch: Watch, source: str, backtest: Backtest | None = None, notes: Sequence[str] = ()) -> str:
+    """With a `backtest`, every page that would have been sent is listed at the top."""
     rows = sorted(
         _rows(watch.services(), None), key=lambda row: (-row.service.history.latest.incidents, row.service.name)
     )
     views = [_view(row, watch.audit(row.service.name)) for row in rows[:MAX_DETAILED]]
     return _templates.get_template("report.html").render(
-        watch=watch, note="", source=source, rows=rows, views=views, shared=shared_shifts(watch.services())
+        watch=watch,
+        note="",
+        source=source,
+        rows=rows,
+        views=views,
+        shared=shared_shifts(watch.services()),
+        result=backtest,
+        notes=notes,
     )
 
 

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import logging
 import ssl
-from pathlib import Path
 from typing import Any
 
 from aiokafka.partitioner import murmur2
 
-from perfward.errors import InputError
-from perfward.formats.config import Kafka, Tls
+from perfward.formats.certificates import trust
+from perfward.formats.config import Kafka
 from perfward.formats.config_file import read_secret
-from perfward.formats.files import open_input
 
 _UNDOTTED = ("error_cb", "log_level")
 
@@ -30,7 +28,7 @@ class Connection:
         self.password = read_secret(config.sasl.password_file) if config.sasl else None
         key_file = config.tls.key_password_file if config.tls else None
         self._key_password = read_secret(key_file) if key_file else None
-        self.ssl_context = self._context(config.tls) if config.tls else None
+        self.ssl_context = trust(config.tls) if config.tls else None
 
     def settings(self, **more: object) -> dict[str, Any]:
         """For librdkafka. Underscores in the names of `more` become dots."""
@@ -75,18 +73,3 @@ class Connection:
             fetch_queue_backoff_ms=10,
             **more,
         )
-
-    def _context(self, tls: Tls) -> ssl.SSLContext:
-        for path in filter(None, (tls.ca_file, tls.cert_file, tls.key_file)):
-            open_input(Path(path)).close()
-        try:
-            context = ssl.create_default_context(cafile=tls.ca_file)
-        except ssl.SSLError:
-            raise InputError("holds no certificate; give the authority's, in PEM form").at(tls.ca_file) from None
-        try:
-            if tls.cert_file:
-                context.load_cert_chain(tls.cert_file, tls.key_file, lambda: self._key_password or "")
-        except ssl.SSLError:
-            problem = f"does not go with the key {tls.key_file}; give both in PEM form, and check key_password_file"
-            raise InputError(problem).at(tls.cert_file) from None
-        return context

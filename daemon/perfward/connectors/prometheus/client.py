@@ -11,8 +11,9 @@ import httpx
 import msgspec
 
 from perfward import __version__
-from perfward.connectors.prometheus.plan import secret, trust
+from perfward.connectors.prometheus.plan import secret
 from perfward.errors import InputError, OperationError, quoted
+from perfward.formats.certificates import trust
 from perfward.formats.collect_config import Collect
 
 log = logging.getLogger(__name__)

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import ssl
 from dataclasses import dataclass
-from pathlib import Path
 
 from perfward.connectors.prometheus.recipe import Recipe, make_recipe
 from perfward.errors import InputError
+from perfward.formats.certificates import trust
 from perfward.formats.collect_config import Collect
 from perfward.formats.config_file import read_secret
-from perfward.formats.files import open_input
-from perfward.formats.section import Tls
 from perfward.formats.times import read_duration
 
 
@@ -57,21 +54,3 @@ def secret(settings: Collect) -> str | None:
     if not (token and token.isascii() and token.isprintable()):
         raise InputError("must hold the token alone, on one line").at(settings.bearer_token_file)
     return token
-
-
-def trust(tls: Tls | None) -> ssl.SSLContext:
-    tls = tls or Tls()
-    for path in filter(None, (tls.ca_file, tls.cert_file, tls.key_file)):
-        open_input(Path(path)).close()
-    try:
-        context = ssl.create_default_context(cafile=tls.ca_file)
-    except ssl.SSLError:
-        raise InputError("holds no certificate; give the authority's, in PEM form").at(tls.ca_file) from None
-    password = read_secret(tls.key_password_file) if tls.key_password_file else ""
-    try:
-        if tls.cert_file:
-            context.load_cert_chain(tls.cert_file, tls.key_file, lambda: password)
-    except ssl.SSLError:
-        problem = f"does not go with the key {tls.key_file}; give both in PEM form, and check key_password_file"
-        raise InputError(problem).at(tls.cert_file) from None
-    return context

@@ -9,7 +9,7 @@ import numpy as np
 
 from perfward.diagnosis.changepoints import State
 from perfward.diagnosis.series import Findings, Series
-from perfward.web.charts import _time_ticks
+from perfward.web.charts import time_ticks
 from perfward.web.plots.canvas import AMBER, BLUE, INK, LETTER, MARGIN, PURPLE, RED, WIDTH, Axis, Canvas
 
 SHOWN, LABELLED, BARS, LEFT = 8, 60, 200, 84
@@ -26,7 +26,7 @@ def draw(found: Findings, dated: bool, about: str) -> bytes:
     canvas = Canvas(title + (f"; {SHOWN} of them are shown" if len(order) > SHOWN else ""), about)
     first, last = min(int(s.times[0]) for s in found.series), max(int(s.times[-1]) for s in found.series)
     x = Axis(first, max(last, first + 1), LEFT, WIDTH - MARGIN - 12)
-    ticks = _time_ticks(first, max(last - first, 1)) if dated else x.ticks(8, "{:.0f}".format)
+    ticks = time_ticks(first, max(last - first, 1)) if dated else x.ticks(8, "{:.0f}".format)
     recorded = [record for record in found.recorded if first <= record.time <= last]
     entries = [(BLUE, "Values"), (RED, "Steady states")] + [(AMBER, "Changed together")] * bool(found.shared)
     canvas.legend(MARGIN, 78, entries + [(PURPLE, "Recorded change")] * bool(recorded))
