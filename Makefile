@@ -10,7 +10,8 @@ demo: install
 install: .venv/base
 
 test: lint servers .cache/grafana/package.json
-	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+	$(BIN)/python -m compileall -q daemon
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/test
 	$(BIN)/ruff check .

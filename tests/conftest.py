@@ -62,3 +62,9 @@ def service(small):
     single = Single(small)
     single.run(288)
     return single
+
+
+def pytest_collection_modifyitems(items):
+    """Files that wait for servers go first, so that the run does not end with one worker waiting alone."""
+    slow = ("reconfigure_wildfly", "kafka", "playbooks", "integration", "deployment", "grafana", "measure")
+    items.sort(key=lambda item: next((i for i, name in enumerate(slow) if name in item.nodeid.split("::")[0]), 9))

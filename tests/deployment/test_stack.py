@@ -61,7 +61,8 @@ def test_the_example_producer_feeds_the_worker(volume, start, tmp_path):
     with Broker(tmp_path) as broker:  # its own, since the default topics are used
         worker = start(*command("worker", volume, broker.address)[1:]).ready()
         with producer(tmp_path, *command("producer", volume, broker.address)):
-            assert_judged(Reader(broker, "perfward.verdicts").wait(10))
+            eventually(lambda: sum(worker.metric("perfward_windows_total").values()) >= 10, "ten verdicts")
+        assert_judged(Reader(broker, "perfward.verdicts").wait(10))
         assert worker.metric("perfward_forwarded_total") == {None: 0}
 
 

@@ -243,3 +243,16 @@ def test_the_end_of_a_gain_that_had_become_the_reference_does_not_fire_for_ever(
 
 def test_a_long_warm_up_also_learns_the_noise(small):
     assert sum(pages(Single(small, seed, warm_up=24).run(100, noise=0.12)) for seed in range(20)) <= 2
+
+
+@pytest.mark.parametrize("health", [0.5, 0.7])
+def test_bad_deploys_do_not_blunt_the_next(service, health):
+    for release in ("1.1", "1.2", "1.1", "1.2", "1.1"):
+        assert service.run(6, health, config={"release": release})[-1].firing
+        assert not service.run(20)[-1].firing
+
+
+def test_demand_that_falls_below_the_warm_up_s_is_no_loss_though_the_test_bed_was_saturated():
+    single = Single(small_model(loads=(200, 800, 1600, 3200, 6400, 12800)))
+    loads = [245] * 6 + [*np.geomspace(245, 400, 30)] + [*np.geomspace(400, 100, 120)]
+    assert pages([single.run(1, offered=float(load))[0] for load in loads]) == 0

@@ -75,6 +75,15 @@ def test_an_incident_s_metrics_do_not_become_usual(small):
     assert with_metrics(single, 2, health=0.7, wait=9)[-1].suspects[0].reference == pytest.approx(2, rel=0.1)
 
 
+def test_an_incident_after_a_silent_maintenance_has_suspects_of_its_own(small):
+    single = Single(small)
+    with_metrics(single, 30)
+    with_metrics(single, 20, health=0.7, wait=9)
+    single.message(kind="maintenance", until=single.time(single.index + 5))
+    single.index += 5
+    assert all(s.observed != pytest.approx(9, rel=0.2) for s in with_metrics(single, 2, health=0.7)[-1].suspects)
+
+
 def test_summaries_are_bounded_whatever_is_sent(small):
     single = Single(small)
     for i in range(200):

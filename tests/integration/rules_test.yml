@@ -153,6 +153,14 @@ tests:
       - {eval_time: 1m, expr: 'count(ALERTS{alertname="PerfwardActionFailed", alertstate="firing"})', exp_samples: [{value: 1}]}
       - {eval_time: 3m, expr: 'count(ALERTS{alertname="PerfwardActionFailed", alertstate="firing"})', exp_samples: []}
 
+  - name: a rollback is held up
+    interval: 1m
+    input_series:
+      - {series: 'perfward_action_timestamp_seconds{service="a", step="not_helped"}', values: '0x20'}
+    promql_expr_test:
+      - {eval_time: 5m, expr: 'count(ALERTS{alertname="PerfwardActionFailed", alertstate="firing"})', exp_samples: []}
+      - {eval_time: 12m, expr: 'count(ALERTS{alertname="PerfwardActionFailed", alertstate="firing"})', exp_samples: [{value: 1}]}
+
   - name: the budget alerts; a cooldown does not
     interval: 1m
     input_series:

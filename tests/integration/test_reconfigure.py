@@ -277,3 +277,24 @@ def test_a_trail_in_format_version_1_opens_whole(bundle, start, tmp_path):
         {"threads": 16},
         3,
     )
+
+
+def test_a_damaged_trail_stops_reconfiguration_but_not_detection(bundle, start, tmp_path):
+    (tmp_path / "state").mkdir()
+    (tmp_path / "state/actions.sqlite3").write_text("not a database" * 100)
+    daemon = start("--config", configure(tmp_path / "config.yaml", bundle, [])).ready()
+    eventually(lambda: daemon.metric("perfward_coordinator_up") == {None: 0}, "the failure to show")
+    with feeding(Services("s").measure, daemon.post):
+        eventually(daemon.verdicts, "verdicts")
+    assert "restore a backup" in daemon.get("/").text
+
+
+def test_hosts_that_differ_fail_the_check(tmp_path):
+    before = {"a": "{{ inventory_hostname }}"}
+    data = {
+        "perfward_before": before,
+        "perfward_hosts": "{{ {inventory_hostname: {'before': {'a': inventory_hostname}}} }}",
+    }
+    actuator = playbook(tmp_path, {"ansible.builtin.set_stats": {"data": data}}, hosts="all")
+    local_inventory(tmp_path, other={"ansible_connection": "local"})
+    assert "hosts differ" in play(actuator, Job("check", "1", "s", {}, time.time() + 60)).error

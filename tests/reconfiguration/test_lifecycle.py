@@ -13,7 +13,7 @@ from perfward.reconfiguration.starting import obey
 from tests.support.single import Single, served
 
 THREADS = Control("threads.yml", {"threads": (16, 32, 64)}, 60_000)
-RELEASES = Control("deploy.yml", {"release": ("1.0", "1.1")}, 60_000)
+RELEASES = Control("deploy.yml", {"release": ("1.0", "1.1")}, 600_000)
 DONE = ["intended", "prepared", "applied"]
 UNDONE = ["rolling_back", "rolled_back"]
 
@@ -26,7 +26,7 @@ class World:
         rule = {"mode": "automatic", "pace": Pace(0, 5), "traps": True, "controls": (THREADS, RELEASES)} | rule
         self.use(Rules(fleet, tuple(Rule(name, **rule) for name in names)))
         self.servers = {name: {"threads": 16, "release": "1.0"} for name in names}
-        self.health, self.offered, self.delay = lambda _: 1.0, 1600, 0
+        self.health, self.offered, self.delay, self.since = lambda _: 1.0, 1600, 0, 0
         self.result, self.runs, self.running = lambda _: Result(), [], False
 
     def use(self, rules):
@@ -39,16 +39,20 @@ class World:
                 self.single.index = index
                 self.single.run(1, self.health(config), self.offered, dict(config), service=name)
             self.single.index = index + 1
-            for sighting in self.single.fleet.sightings():
-                earlier = self.sightings[sighting.service].readings if sighting.service in self.sightings else ()
-                readings = (*earlier, *sighting.readings)[-READINGS:]
-                self.sightings[sighting.service] = msgspec.structs.replace(sighting, readings=readings)
+            self.look()
             self.settle()
         return self.steps()
 
+    def look(self):
+        for sighting in self.single.fleet.sightings():
+            earlier = self.sightings[sighting.service].readings if sighting.service in self.sightings else ()
+            readings = (*earlier, *sighting.readings)[-READINGS:]
+            self.sightings[sighting.service] = msgspec.structs.replace(sighting, readings=readings)
+
     def situation(self):
         catalog, now = self.single.fleet.catalog, self.single.time(self.single.index) + 1000 + self.delay
-        return Situation(self.ledger, catalog.rules, self.sightings, lambda n: catalog.find(n).model, self.running, now)
+        model = catalog.entries[0].model
+        return Situation(self.ledger, catalog.rules, self.sightings, lambda _: model, self.running, now, self.since)
 
     def settle(self):
         for _ in range(20):
@@ -78,7 +82,7 @@ class World:
         stored, self.ledger = [msgspec.json.encode(event) for event in self.ledger.events], Ledger()
         for line in stored:
             self.ledger.add(msgspec.json.decode(line, type=Event))
-        self.sightings, self.running = {}, False
+        self.sightings, self.running, self.since = {}, False, self.situation().now
 
     def steps(self):
         return [event.step for event in self.ledger.events]
@@ -88,6 +92,12 @@ class World:
         self.windows(20)
         self.servers["s"]["release"] = "1.1"
         self.health = lambda config: 0.5 if config["release"] == "1.1" else 1.0
+
+
+def started(world):
+    while not world.windows(1):
+        pass
+    return world
 
 
 def no_gain(config):
@@ -123,7 +133,8 @@ def test_a_rejected_change_gives_way_to_the_next_and_a_needless_one_is_withdrawn
     world.windows(12)
     world.command("reject", world.ledger.events[0].action)
     world.offered = 100
-    assert world.windows(10) == ["proposed", "rejected", "proposed", "withdrawn"]
+    assert world.windows(100) == ["proposed", "rejected", "proposed"]  # the load may come back
+    assert world.windows(50) == ["proposed", "rejected", "proposed", "withdrawn"]
     assert world.ledger.events[2].change == {"threads": 32}
 
 
@@ -146,8 +157,7 @@ def test_changes_that_do_not_help_are_undone_and_not_tried_again(small):
 def test_a_harmful_change_is_undone_after_one_window(small):
     world = World(small)
     world.health = lambda config: 1.0 if config["threads"] == 16 else 0.1
-    while not world.windows(1):
-        pass
+    started(world)
     assert world.windows(2)[:6] == [*DONE, "not_helped", *UNDONE]
 
 
@@ -155,8 +165,7 @@ def test_more_demand_is_not_taken_for_a_gain(small):
     world = World(small)
     world.release_goes_bad()
     world.offered = 100
-    while not world.windows(1):
-        pass
+    started(world)
     world.health, world.offered = lambda _: 0.5, 200
     assert world.windows(5)[:6] == [*DONE, "not_helped", *UNDONE]
 
@@ -191,16 +200,12 @@ def test_no_action_starts_during_a_recovery(small):
 
 
 def test_a_change_with_no_windows_after_it_is_undone(small):
-    world = World(small)
-    while not world.windows(1):
-        pass
+    world = started(World(small))
     assert world.windows(12, silent=True) == [*DONE, "unverified", *UNDONE]
 
 
 def test_a_setting_that_someone_else_has_changed_is_left_alone(small):
-    world = World(small)
-    while not world.windows(1):
-        pass
+    world = started(World(small))
     world.servers["s"]["threads"] = 128
     assert world.windows(12) == [*DONE, "superseded"]
     assert world.servers["s"]["threads"] == 128
@@ -298,9 +303,7 @@ def test_a_crash_during_any_run_ends_with_the_old_setting_and_one_action(small, 
 
 
 def test_a_change_is_never_undone_on_another_target(small):
-    world = World(small)
-    while not world.windows(1):
-        pass
+    world = started(World(small))
     rules = world.single.fleet.catalog.rules
     moved = replace(rules.services[0], controls=(replace(THREADS, target="elsewhere"),))
     world.use(replace(rules, services=(moved,)))
@@ -316,3 +319,70 @@ def test_logs_are_raised_once_for_an_unexplained_incident_and_then_restored(smal
     assert world.servers["s"]["log_level"] == "DEBUG"
     assert world.windows(50) == [*DONE, "expired", "rolling_back", "restored"]
     assert world.servers["s"]["log_level"] == "WARN"
+
+
+def test_a_rollback_that_had_to_wait_leaves_a_later_change_alone(small):
+    world = World(small)
+    world.health = no_gain
+    started(world).command("stop")
+    assert world.windows(4)[-1] == "not_helped"
+    world.servers["s"]["threads"] = 128
+    world.windows(2)
+    world.command("resume")
+    assert "rolling_back" not in world.steps()
+    assert world.servers["s"]["threads"] == 128
+
+
+def test_a_deploy_during_an_incident_is_not_blamed_for_it(small):
+    world = World(small)
+    world.offered = 100
+    world.windows(20)
+    world.health = lambda _: 0.5
+    world.windows(10)
+    world.servers["s"]["release"] = "1.1"
+    assert world.windows(10) == []
+
+
+def test_nothing_is_undone_that_an_operator_has_accepted(small):
+    world = World(small, traps=False)
+    world.command("stop")
+    world.release_goes_bad()
+    assert world.windows(6) == ["stopped", "refused"]
+    world.single.message(kind="accept")
+    world.look()
+    world.command("resume")
+    assert world.steps() == ["stopped", "refused", "resumed"]
+
+
+def test_another_setting_s_gain_is_not_credited(small):
+    world = started(World(small))
+    world.servers["s"]["release"] = "1.1"
+    assert world.windows(2)[:6] == [*DONE, "unverified", *UNDONE]
+
+
+def test_a_long_stop_does_not_use_up_the_time_to_verify(small):
+    world = started(World(small))
+    world.single.index += 20
+    world.crash()
+    assert world.windows(5) == [*DONE, "kept"]
+
+
+@pytest.mark.parametrize("meanwhile", ["time", "mode"])
+def test_a_check_is_not_acted_on_once_it_is_old_or_approval_is_needed(small, meanwhile):
+    world = World(small)
+    world.result = lambda _: None
+    rules = started(world).single.fleet.catalog.rules
+    if meanwhile == "time":
+        world.delay = HOUR
+    else:
+        world.use(replace(rules, services=(replace(rules.services[0], mode="approve"),)))
+    assert after_run(world.situation(), world.ledger.open["s"], Result()).step == "withdrawn"
+
+
+def test_a_window_s_own_value_is_never_set(small):
+    world = World(small)
+    world.offered, world.servers["s"]["release"] = 400, "1.0"
+    world.servers["s"]["threads"] = 64
+    world.windows(20)
+    world.health, world.servers["s"]["release"] = lambda _: 0.1, "Hotfix-1"
+    assert world.windows(10) == ["intended", "failed"]

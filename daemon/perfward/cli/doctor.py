@@ -18,7 +18,7 @@ def doctor(config: ConfigFile = None, kafka: Brokers = None) -> None:
         raise InputError("there is no Kafka to examine; pass --kafka HOST:PORT, or a --config with a `kafka` section")
     healthy = True
     for ok, text in examine(
-        Connection(settings.kafka), any(service.acts for service in settings.reconfiguration.services)
+        Connection(settings.kafka), any(s.controls or s.raise_logs for s in settings.reconfiguration.services)
     ):
         print(f"{'ok     can' if ok else 'FAILED cannot'} {text}", flush=True)
         healthy &= ok

@@ -33,8 +33,8 @@ def judge(watch: Watch, fleet: Fleet, messages: Sequence[bytes]) -> list[Outcome
 def storing(
     watch: Watch, fleet: Fleet, outcomes: Sequence[Outcome], expired: Sequence[str] = ()
 ) -> Iterator[list[Part]]:
-    """Gives the state to store. The batch is counted and logged only if the block ends well."""
-    began, parts = time.perf_counter(), list(fleet.changes())
+    """Gives the state to store. The batch is counted, logged and reported only if the block ends well."""
+    began, parts, sightings = time.perf_counter(), list(fleet.changes()), fleet.sightings()
     try:
         yield parts
     except Exception:
@@ -44,6 +44,9 @@ def storing(
     watch.totals["state_written_bytes"] += sum(len(value) for _, _, value in parts if value)
     watch.totals["expired"] += len(expired)
     watch.tally(outcomes)
+    if watch.coordination and (submit := watch.coordination.submit):
+        for sighting in sightings:
+            submit(sighting)
     for name in expired:
         log.info("forgot a silent service", extra={"service": name})
     refused = []

@@ -10,6 +10,7 @@ from concurrent.futures import Future
 from typing import Protocol
 
 import msgspec
+from msgspec.structs import replace
 
 from perfward.connectors import batch
 from perfward.detection.model import Model
@@ -42,7 +43,7 @@ class Channel(Protocol):
     def append(self, event: Event) -> None:
         """Store it for good, or raise `OperationError`."""
 
-    def submit(self, command: Command) -> None: ...
+    def submit(self, message: Command | Sighting) -> None: ...
 
     def close(self) -> None: ...
 
@@ -52,6 +53,7 @@ class Coordinator:
         self._watch, self._channel, self._perform = watch, channel, perform
         self.state = Coordination(channel.submit)
         self._sightings: dict[str, Sighting] = {}
+        self._since = 0  # when it began to lead
         self._commands: dict[str, Command] = {}
         self._run: tuple[Event, Future[Result]] | None = None  # and the event that announced it
 
@@ -74,7 +76,8 @@ class Coordinator:
         state = self.state
         for message in self._channel.receive(TICK):
             self._take(message)
-        state.leading = self._channel.leads()
+        led, state.leading = state.leading, self._channel.leads()
+        self._since = self._since if led else batch.now()
         if not state.leading:
             state.blocks = {}
             return
@@ -103,14 +106,19 @@ class Coordinator:
             if message.id not in self.state.ledger.answers:
                 self._commands[message.id] = message
         else:
-            known = self._sightings.get(message.service)
-            earlier = [r for r in known.readings if r.start < message.readings[0].start] if known else []
-            readings = (*earlier, *message.readings)[-READINGS:]
-            self._sightings[message.service] = msgspec.structs.replace(message, readings=readings)
+            self._see(message, self._sightings.get(message.service))
+
+    def _see(self, sighting: Sighting, known: Sighting | None) -> None:
+        if not sighting.readings:  # its advice is taken back
+            if known:
+                self._sightings[known.service] = replace(known, advice=sighting.advice, incident_id=None)
+        elif known is None or sighting.readings[-1].start >= known.readings[-1].start:  # not from a former owner
+            earlier = [r for r in known.readings if r.start < sighting.readings[0].start] if known else []
+            self._sightings[sighting.service] = replace(sighting, readings=(*earlier, *sighting.readings)[-READINGS:])
 
     def _situation(self) -> Situation:
         rules, running = self._watch.catalog.rules, self._run is not None
-        return Situation(self.state.ledger, rules, self._sightings, self._model, running, batch.now())
+        return Situation(self.state.ledger, rules, self._sightings, self._model, running, batch.now(), self._since)
 
     def _model(self, service: str) -> Model | None:
         try:

@@ -19,7 +19,6 @@ from perfward.fleet.fleet import Fleet
 from perfward.fleet.outcomes import Outcome, Refusal, refusal_record
 from perfward.fleet.watch import Watch
 from perfward.formats.verdicts_file import to_json
-from perfward.reconfiguration.ledger import Sighting
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +34,6 @@ class EmbeddedBackend:
         self._failure: BaseException | None = None
         self._failed = asyncio.Event()
         self._loaded = asyncio.Event()
-        self.on_sighting: Callable[[Sighting], None] = lambda _: None
 
     async def run(self) -> None:
         """Until cancelled, or until judging fails: memory can then no longer be trusted, but the store can."""
@@ -106,7 +104,6 @@ class EmbeddedBackend:
             for outcome, message in zip(outcomes, messages, strict=True)
             if isinstance(outcome, Refusal) and outcome.status != "duplicate"
         ]
-        sightings = self._fleet.sightings()
         with batch.storing(self._watch, self._fleet, outcomes, expired) as parts:
             try:
                 self._store.commit(parts, {"verdicts": verdicts, "rejected": rejected})
@@ -115,5 +112,3 @@ class EmbeddedBackend:
                 for name in {service for service, _, _ in parts}:
                     self._fleet.restore(name, self._store.parts(name))
                 raise
-        for sighting in sightings:
-            self.on_sighting(sighting)

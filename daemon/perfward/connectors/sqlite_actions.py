@@ -33,9 +33,8 @@ class SqliteActions:
         for (text,) in rows:
             self._inbox.put(read_event(text.encode(), str(self._path)))
 
-    def submit(self, command: Message) -> None:
-        """Also takes sightings."""
-        self._inbox.put(command)
+    def submit(self, message: Message) -> None:
+        self._inbox.put(message)
 
     def receive(self, seconds: float) -> list[Message]:
         messages = []

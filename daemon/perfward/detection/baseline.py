@@ -31,6 +31,7 @@ RECENT = 576  # windows
 EXCESS_GAIN = 1 / 16
 SURPRISES = 24
 USUAL_SURPRISE = 50  # per cent of the forecast's spread, which three in four errors should stay within
+DEEPEST_SURPRISE = 0.75  # a shortfall may be a fault, and bad deploys must not blunt the detector for the next
 KNEE = 0.9  # throughput that follows demand by less than this share is near saturation
 SATURATION_SHARE = 0.7  # of the way down to plain saturation, which a forecast's spread must cover
 CHARTED = 0.25  # the way is taken as no longer than this at a demand that the service has met under other settings
@@ -195,7 +196,8 @@ class Baseline:
         """Record how far off the first forecast for new settings was, whatever the verdict."""
         if expectation.forecast is not None:
             share = abs(error) / (expectation.forecast.spread + 2 * expectation.sigma)
-            self.habits.surprises = [*self.habits.surprises, round(100 * min(share, 10.0))][-SURPRISES:]
+            share = min(share, 10.0 if error > 0 else DEEPEST_SURPRISE)
+            self.habits.surprises = [*self.habits.surprises, round(100 * share)][-SURPRISES:]
 
     def settle(self, sample: Sample, expectation: Expectation) -> None:
         """Make this level its condition's reference."""
@@ -296,6 +298,13 @@ class Baseline:
                     if axis == space.demand_axis:
                         own = 0.0 if own < 0 else own if own < self.model.steepest else self.model.steepest
                     slope += (own - slope) * (other.count / reference.count if other.count < reference.count else 1)
+            elif offset < 0 and axis == space.demand_axis:
+                # Below the lowest reference, throughput falls at least as steeply as it does above it.
+                above = self.references.by_cell.get(moved(sample.cell, axis, 1))
+                if above is not None and above.trusted:
+                    gap = above.coordinates[axis] - reference.coordinates[axis]
+                    if gap > space.widths[axis] / 2:
+                        slope = max(slope, min((above.level - reference.level) / gap, self.model.steepest))
             level += slope * offset
         return level
 

@@ -197,7 +197,7 @@ class Detector:
             name = f"{window.service}@{timestamp(window.start)}"
             head.alert = advance(head.alert, bad, policy, name, TRANSITIONAL_WEIGHT if window.transitional else 1.0)
         if head.alert.phase != "inactive":
-            head.loss = head.loss or Loss.of(result)
+            head.loss = head.loss or Loss.of(result, sample)
             if head.alert.phase == "firing":
                 head.held = []
             elif expectation.forecast is None and not window.transitional and len(head.held) < BATCH:
@@ -252,9 +252,14 @@ class Detector:
         baseline.references.changed.update({r.slot: r for r in kept})
         baseline.forget([])
         head.habits.scale, head.habits.surprises = model.scale(baseline.references.trusted()), []
-        if head.last is not None:
-            place = layout.translate(head.last.cell[0], head.last.coordinates, model, present)
-            head.last = place and replace(head.last, cell=model.space.cell(*place), coordinates=place[1])
+
+        def moved(sample: Sample | None) -> Sample | None:
+            place = sample and layout.translate(sample.cell[0], sample.coordinates, model, present)
+            return replace(sample, cell=model.space.cell(*place), coordinates=place[1]) if sample and place else None
+
+        head.last = moved(head.last)
+        if head.loss is not None:
+            head.loss.onset = moved(head.loss.onset)
         if head.habits.warmed >= 0:
             self._stand_down()
         self._layout, self._layout_saved, self._summary = Layout.of(model), False, None

@@ -31,10 +31,11 @@ class Loss(msgspec.Struct, array_like=True, gc=False):
     bias: float = 0.0  # the part of the present ratio that is put down to an error in the expectation
     proven: bool = False
     doubt: int = 0  # windows in a row with only weak evidence
+    onset: Sample | None = None  # its first window
 
     @classmethod
-    def of(cls, score: Score) -> Loss:
-        return cls([score.ratio], score.ratio)
+    def of(cls, score: Score, sample: Sample) -> Loss:
+        return cls([score.ratio], score.ratio, onset=sample)
 
     def follow(
         self, baseline: Baseline, before: Sample, sample: Sample, expectation: Expectation, score: Score
@@ -66,6 +67,7 @@ class Loss(msgspec.Struct, array_like=True, gc=False):
             self.recent = [*self.recent, self.last][-RECENT:]
         elif score.anomalous:  # that loss is over, and what remains has to make its own case
             self.recent, self.last, self.bias, self.proven = [score.ratio], score.ratio, 0.0, False
+            self.onset = sample
         else:
             return False
         self.proven = self.proven or (score.anomalous and _is_proof(expectation, score))

@@ -30,6 +30,11 @@ class Adviser:
         )
         self._readings = [*self._readings[1 - READINGS :], reading]
 
+    def take_back(self, name: str) -> Sighting | None:
+        """After an operator's correction, nothing is advised until the next window."""
+        self.advice, self._readings, self._checked = Advice("none", "The service has just been corrected."), [], None
+        return Sighting(name, (), self.advice, None, 0.0, 0) if self.rule.acts else None
+
     def review(self, name: str, detector: Detector) -> Sighting | None:
         """After a batch. A backlog is not advised on window by window."""
         readings, self._readings, head = tuple(self._readings), [], detector.head

@@ -6,12 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from perfward.reconfiguration.guards import Block
-from perfward.reconfiguration.ledger import Command, Ledger
+from perfward.reconfiguration.ledger import Command, Ledger, Sighting
 
 
 @dataclass
 class Coordination:
-    submit: Callable[[Command], None]  # its answer appears in the ledger
+    # Null until the trail is open. A command's answer appears in the ledger; a sighting may be lost.
+    submit: Callable[[Command | Sighting], None] | None = None
     ledger: Ledger = field(default_factory=Ledger)
     blocks: dict[str, Block] = field(default_factory=dict)
     leading: bool = False  # on Kafka every worker follows the trail, and one acts

@@ -18,7 +18,7 @@ from perfward.detection.noise import ERROR
 from perfward.detection.references import Reference
 from perfward.detection.state import Changes, encode
 from perfward.detection.verdict import Shift, Suspect, Verdict
-from perfward.detection.window import Window, timestamp
+from perfward.detection.window import Correction, Window, timestamp
 from perfward.diagnosis import summaries
 from perfward.diagnosis.shifts import Series
 from perfward.diagnosis.summaries import Summary
@@ -74,11 +74,10 @@ class Findings:
             if reference and (verdict.status == "normal" or verdict.reason_code == "warming_up"):
                 self._learn(window.metrics, reference, detector)
 
-    def restart(self) -> None:
-        """An operator has changed the references, so earlier levels no longer compare."""
-        if OPEN in self.parts:
+    def corrected(self, correction: Correction, detector: Detector) -> None:
+        if OPEN in self.parts and detector.head.alert.phase == "inactive":
             self._put(OPEN, None)
-        if "shifts" in self.parts:
+        if "shifts" in self.parts and correction.kind != "maintenance":  # earlier levels no longer compare
             self._put("shifts", encode(Shifts(found=self.shifts())))
 
     def shifts(self) -> list[tuple[int, Shift]]:

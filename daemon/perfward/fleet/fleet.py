@@ -237,6 +237,8 @@ class Fleet:
         if self._repeated(correction):
             return Refusal("duplicate", "duplicate", f"the correction {correction.id} has been applied already", name)
         last = service.detector.head.order.last if service else None
+        if service and service.adviser and (sighting := service.adviser.take_back(name)):
+            self._sightings.append(sighting)
         if correction.kind == "forget":
             self._forget(name)
             result = "removed its references, history and series"
@@ -244,8 +246,7 @@ class Fleet:
             return Refusal("rejected", "no_bundle", f"no bundle matches the service {quoted(name)}", name)
         else:
             result = service.detector.correct(correction)
-            if correction.kind != "maintenance":
-                service.findings.restart()
+            service.findings.corrected(correction, service.detector)
             if not service.firing:
                 service.history.close_incident(service.history.latest.start)
         since, until, after = (None if t is None else timestamp(t) for t in (correction.since, correction.until, last))

@@ -64,13 +64,9 @@ class Service(Section, frozen=True):
     controls: tuple[Control, ...] = ()
     raise_logs: RaiseLogs | None = None
 
-    @property
-    def acts(self) -> bool:
-        return self.mode in ACTING
-
     def __post_init__(self) -> None:
         _duration(self.cooldown, "cooldown")
-        if self.acts:
+        if self.mode in ACTING:
             if not (self.controls or self.raise_logs):
                 raise ValueError(f"the mode {self.mode} needs controls or raise_logs")
             if "*" in self.name:

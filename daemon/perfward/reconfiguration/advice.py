@@ -64,7 +64,7 @@ def advise(detector: Detector, zones: Sequence[Zone] = ()) -> Advice:
         if options:
             return Advice("trap", "A nearby configuration does clearly better under this workload.", options)
         return Advice("none", "No nearby configuration is known to be over 10% better under this workload.")
-    if undo := _undo(baseline, condition):
+    if undo := _undo(baseline, condition, loss.onset if (loss := detector.head.loss) else None):
         reason = f"The loss began when {', '.join(undo)} changed."
         changes = [undo, *({name: value} for name, value in undo.items() if len(undo) > 1)]
     elif zone := next((zone for zone in zones if zone.contains(condition)), None):
@@ -75,12 +75,15 @@ def advise(detector: Detector, zones: Sequence[Zone] = ()) -> Advice:
     return Advice("incident", reason if options else f"{reason} No change is known to win back 10%.", options)
 
 
-def _undo(baseline: Baseline, condition: Condition) -> Change:
-    """The way back to the configuration of the last healthy window."""
+def _undo(baseline: Baseline, condition: Condition, onset: Sample | None) -> Change:
+    """The way back from what changed as the loss began. A change made since then is not its cause."""
+    if onset is None:
+        return {}
     space = baseline.model.space
     last = max(baseline.references.by_cell.values(), key=lambda reference: reference.used)
     was, now = space.config(_condition(space, last.settings, last.coordinates)), space.config(condition)
-    return {name: value for name, value in was.items() if value != now[name]}
+    then = space.config(_condition(space, onset.cell[0], onset.coordinates))
+    return {name: value for name, value in was.items() if value != then[name] == now[name]}
 
 
 def _condition(space: Space, settings: Settings, coordinates: Amounts) -> Condition:

@@ -7,6 +7,7 @@ way therefore means a crash, and the run may or may not have happened.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -14,12 +15,11 @@ from msgspec.structs import replace
 from perfward.detection.model import Model
 from perfward.errors import InputError
 from perfward.profiles.space import Space
-from perfward.profiles.spelling import plain_number
 from perfward.reconfiguration.guards import Block
 from perfward.reconfiguration.ledger import RUNS, TO_UNDO, Action, Event, Ledger, Sighting
-from perfward.reconfiguration.rules import Rule, Rules
-from perfward.reconfiguration.starting import consider, follow_up, lapsed
-from perfward.reconfiguration.verify import verify
+from perfward.reconfiguration.rules import Control, Rule, Rules
+from perfward.reconfiguration.starting import consider, follow_up, lapsed, needs_approval
+from perfward.reconfiguration.verify import superseded, verify
 
 GRACE = 5000  # after its deadline, for a run to be killed and for clocks that differ
 ROLLBACKS = 3  # that may be cut short by crashes
@@ -40,12 +40,13 @@ class Situation(NamedTuple):
     model_of: Callable[[str], Model | None]
     running: bool  # whether this coordinator has a run under way
     now: int
+    since: int = 0  # when it began to lead
     stopping: bool = False
 
 
 def decide(situation: Situation) -> tuple[Event | None, dict[str, Block]]:
     """The next event, if there is one, and the services whose wanted action a guard holds up."""
-    ledger, rules, sightings, _, running, now, _ = situation
+    ledger, rules, sightings, _, running, now, *_ = situation
     for service, action in ledger.open.items():
         rule = rules.find(service)
         if event := _continue(situation, action, rule) if action.started else lapsed(action, rule, now):
@@ -83,7 +84,7 @@ def _of_interest(ledger: Ledger, sighting: Sighting) -> bool:
 
 
 def _continue(situation: Situation, action: Action, rule: Rule | None) -> Event | None:
-    ledger, _, sightings, model_of, running, now, _ = situation
+    ledger, _, sightings, model_of, running, now, since, _ = situation
     step, service = action.last.step, action.plan.service
     if step in RUNS and running:
         return None
@@ -93,6 +94,8 @@ def _continue(situation: Situation, action: Action, rule: Rule | None) -> Event 
         return None  # the run may have outlived its daemon
     if step == "prepared":
         return follow_up(action, "apply_failed", now, "the daemon stopped during the change")
+    if superseded(action, sightings.get(service)):
+        return follow_up(action, "superseded", now, "someone else has changed the setting since, so it is left alone")
     control = rule.control(action.plan.target) if rule else None
     if rule is None or control is None:
         return follow_up(action, "stuck", now, f"the configuration no longer has {action.plan.target}")
@@ -106,7 +109,9 @@ def _continue(situation: Situation, action: Action, rule: Rule | None) -> Event 
         return follow_up(action, "expired", now) if now >= action.times["applied"] + rule.logs_for else None
     if (model := model_of(service)) is None:
         return follow_up(action, "unverified", now, "no bundle matches the service any more")
-    finding = verify(action, sightings.get(service), model, rule.verify_windows, now)
+    finding = verify(
+        action, sightings.get(service), model, rule.verify_windows, now - max(action.times["applied"], since)
+    )
     return finding and follow_up(action, finding.step, now, finding.detail)
 
 
@@ -116,30 +121,40 @@ def _after_check(situation: Situation, action: Action, result: Result) -> Event:
     control = None if rule is None else rule.logs if plan.cause == "logs" else rule.allowing(plan.change)
     if result.error is not None:
         return follow_up(action, "failed", now, f"the check failed, and nothing was changed: {result.error}")
-    halted = situation.ledger.stopped or situation.stopping
-    if halted or not (rule and rule.acts and control and control.target == plan.target):
+    if rule is None or control is None or control.target != plan.target or _halted(situation, action, rule):
         return follow_up(action, "withdrawn", now, "it was stopped during the check; nothing was changed")
-    if plan.incident_id and sighting and sighting.incident_id != plan.incident_id:
-        return follow_up(action, "withdrawn", now, "the incident ended during the check; nothing was changed")
+    if now > plan.deadline + GRACE:
+        return follow_up(action, "withdrawn", now, "the check is too old to act on; nothing was changed")
+    if sighting and (sighting.advice.cause == "none" or plan.incident_id not in (None, sighting.incident_id)):
+        return follow_up(action, "withdrawn", now, "it was no longer needed after the check; nothing was changed")
     previous = plan.previous | dict(result.before)
-    if not plan.change.keys() <= previous.keys():
-        return follow_up(
-            action, "failed", now, "the playbook does not report the present value, so it cannot be restored"
-        )
-    if (model := situation.model_of(plan.service)) and (mismatch := _mismatch(model.space, plan, previous)):
-        return follow_up(action, "failed", now, f"{mismatch}; check that the hosts are this service's")
+    model = situation.model_of(plan.service)
+    if problem := _cannot_undo(model.space, plan, control, result.before) if model else "no bundle matches the service":
+        return follow_up(action, "failed", now, f"{problem}; nothing was changed")
     return replace(follow_up(action, "prepared", now), previous=previous, deadline=now + control.timeout)
 
 
-def _mismatch(space: Space, plan: Event, found: Mapping[str, Any]) -> str | None:
-    """An undefined value or an expression cannot be compared, and is let through."""
-    for parameter in space.parameters:
-        if parameter.name in plan.previous:
-            text, reported = str(found[parameter.name]), plan.previous[parameter.name]
-            try:
-                value = parameter.read(text)
-            except InputError:
-                continue
-            if value != reported and (plain_number(text) is not None or value in getattr(parameter, "settings", ())):
-                return f"the target has {parameter.name} = {value}, but the windows say {reported}"
+def _halted(situation: Situation, action: Action, rule: Rule) -> bool:
+    lacks_approval = needs_approval(rule, action.plan) and "approved" not in action.times
+    return situation.ledger.stopped or situation.stopping or not rule.acts or lacks_approval
+
+
+def _cannot_undo(space: Space, plan: Event, control: Control, read: Mapping[str, Any]) -> str | None:
+    """A value to go back to comes from the target, or else is one that the operator has written down."""
+    parameters = {parameter.name: parameter for parameter in space.parameters if parameter.name in plan.previous}
+    for name in plan.change:
+        reported, listed = (
+            plan.previous.get(name),
+            (*control.allow[name], *getattr(parameters.get(name), "settings", ())),
+        )
+        if name not in read:
+            if reported not in listed:
+                return (
+                    f"the present value of {name} was not read from the target, and is not in the space or in `allow`"
+                )
+        elif name in parameters:
+            with suppress(InputError):  # an undefined value or an expression cannot be compared
+                value = parameters[name].read(str(read[name]))
+                if value != reported and (value in listed or not isinstance(value, str)):
+                    return f"the target has {name} = {value}, but the windows say {reported}; check the hosts"
     return None

@@ -58,10 +58,6 @@ class Rules:
     pace: Pace = field(default_factory=lambda: Pace(0, 0))
     services: tuple[Rule, ...] = ()
 
-    @property
-    def act(self) -> bool:
-        return any(rule.acts for rule in self.services)
-
     def find(self, service: str) -> Rule | None:
         """The first that matches. One that acts names its service exactly, since it names that service's hosts."""
         return next(

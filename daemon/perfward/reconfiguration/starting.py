@@ -14,6 +14,7 @@ from perfward.reconfiguration.rules import Pace, Rule
 from perfward.reconfiguration.verify import BEFORE, recovering
 
 APPROVAL_LASTS = HOUR
+PROPOSAL_STANDS = 12 * HOUR
 
 
 def consider(ledger: Ledger, rule: Rule, fleet: Pace, sighting: Sighting, now: int) -> Event | Block | None:
@@ -24,18 +25,27 @@ def consider(ledger: Ledger, rule: Rule, fleet: Pace, sighting: Sighting, now: i
     wanted = _wanted(ledger, rule, sighting, now)
     if proposal is not None:
         same = (plan for plan in wanted if (plan.change, plan.target) == (proposal.plan.change, proposal.plan.target))
-        wanted = [replace(plan, action=proposal.plan.action) for plan in same]
+        others, wanted = wanted, [replace(plan, action=proposal.plan.action) for plan in same]
         if not wanted:
+            # A trap comes and goes with the load, and its proposal must not get a new id each time.
+            untouched = proposal.plan.previous.items() <= sighting.readings[-1].values.items()
+            young = proposal.plan.cause == "trap" and now < proposal.plan.time + PROPOSAL_STANDS
+            if young and untouched and not (others and sighting.incident_id):
+                return None
             return follow_up(proposal, "withdrawn", now, "it is no longer advised")
     if not (wanted and _steady(ledger, sighting)):
         return None
     plan = wanted[0]
-    if rule.mode == "approve" or (plan.cause == "trap" and not rule.traps):
+    if needs_approval(rule, plan):
         if proposal is None:
             return replace(plan, step="proposed", windows=())
         if proposal.last.step != "approved":
             return None
     return blocked(ledger, service, rule.pace, fleet, now) or plan
+
+
+def needs_approval(rule: Rule, plan: Event) -> bool:
+    return rule.mode == "approve" or (plan.cause == "trap" and not rule.traps)
 
 
 def lapsed(action: Action, rule: Rule | None, now: int) -> Event | None:

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from perfward.detection.model import Model
 from perfward.detection.references import References
+from perfward.errors import InputError
 from perfward.profiles.space import Condition
 from perfward.reconfiguration.guards import CLOCK_SLACK
 from perfward.reconfiguration.ledger import Action, Reading, Sighting
@@ -20,7 +21,7 @@ HARM = math.log(0.7)  # one window this far down ends the trial at once
 
 
 class Finding(NamedTuple):
-    step: Literal["kept", "not_helped", "unverified", "superseded"]
+    step: Literal["kept", "not_helped", "unverified"]
     detail: str
 
 
@@ -30,14 +31,19 @@ def recovering(readings: Sequence[Reading], sigma: float) -> bool:
     return ratios[-1] - min(ratios) > max(LEAST_GAIN, 3 * sigma)
 
 
-def verify(action: Action, sighting: Sighting | None, model: Model, needed: int, now: int) -> Finding | None:
-    """Null while there are windows to wait for."""
-    plan, applied = action.plan, action.times["applied"]
-    old = {name: plan.windows[-1].values[name] for name in plan.change}
+def superseded(action: Action, sighting: Sighting | None) -> bool:
+    """Whether the latest window, judged or not, has a value that is neither the old one nor the new."""
+    plan, latest = action.plan, sighting.readings[-1] if sighting else None
+    if latest is None or latest.transitional or latest.start < action.times["prepared"]:
+        return False
+    return any(latest.values.get(name, old) not in (old, plan.change[name]) for name, old in plan.previous.items())
+
+
+def verify(action: Action, sighting: Sighting | None, model: Model, needed: int, waited: int) -> Finding | None:
+    """Null while there are windows to wait for. `waited` is for how long they could have come."""
+    plan, applied, space = action.plan, action.times["applied"], model.space
     readings = [r for r in sighting.readings if not r.transitional and r.expected is not None] if sighting else []
     later = [reading for reading in readings if reading.start >= applied]
-    if later and any(later[-1].values.get(name) not in (old[name], plan.change[name]) for name in old):
-        return Finding("superseded", "someone else has changed the setting since, so it is left alone")
     after = [reading for reading in later if plan.change.items() <= reading.values.items()]
     if sighting and after:
         # Windows go on arriving while the check runs, and a recovery may show first in those.
@@ -46,16 +52,20 @@ def verify(action: Action, sighting: Sighting | None, model: Model, needed: int,
         if plan.cause == "incident" and recovering(before, sighting.sigma):
             return Finding("unverified", "the recovery began before the change")
         best = max(before, key=_ratio)
-        if any(reading.values.keys() != set(model.space.names) for reading in (best, *after)):
+        try:
+            was = space.config(space.read(best.values))
+            if any(space.config(space.read(reading.values | plan.previous)) != was for reading in after):
+                return Finding("unverified", "another setting has changed too")
+            gains, doubts = zip(*(_gain(model, best, r, plan.previous, sighting.scale) for r in after), strict=True)
+        except InputError:
             return Finding("unverified", "the service's space has changed")
-        gains, doubts = zip(*(_gain(model, best, reading, old, sighting.scale) for reading in after), strict=True)
         if gains[-1] + doubts[-1] < min(HARM, -4 * sighting.sigma):
             return Finding("not_helped", f"throughput changed by {math.expm1(gains[-1]):+.0%} at once")
         if len(after) >= needed:
             gain, least = median(gains), max(LEAST_GAIN, 2 * sighting.sigma + median(doubts))
             figures = f"by {math.expm1(gain):+.0%} over {len(after)} windows, where {math.expm1(least):+.0%} is needed"
             return Finding("kept" if gain > least else "not_helped", f"throughput changed {figures}")
-    if now > applied + (needed + 4) * 1000 * plan.windows[-1].seconds + CLOCK_SLACK:
+    if waited > (needed + 4) * 1000 * plan.windows[-1].seconds + CLOCK_SLACK:
         return Finding("unverified", f"only {len(after)} of {needed} windows with the new setting came in time")
     return None
 

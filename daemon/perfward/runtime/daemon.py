@@ -58,7 +58,7 @@ class Daemon:
         gc.set_threshold(50_000, 20, 100)
         log.info("started", extra={"version": __version__, "address": address})
         collector = collect_beside(self._watch, lambda: self._setup.collect, inbox, config.kafka)
-        coordinator = coordinate(self._watch, config, lambda: self._setup.reconfiguring, inbox)
+        coordinator = coordinate(self._watch, config, lambda: self._setup.reconfiguring)
         work = [stop.wait(), backend.run(), self._reload_on(hangup, backend), collector, coordinator]
         tasks = [asyncio.create_task(w) for w in (*work, *([companion(inbox, address)] if companion and inbox else []))]
         try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import hashlib
 import importlib.util
+import logging
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -16,9 +17,9 @@ from perfward.connectors import sqlite_actions
 from perfward.connectors.actuators import playbook, webhook
 from perfward.connectors.actuators.job import Job
 from perfward.connectors.coordinator import RETRY_SECONDS, Channel, Coordinator
-from perfward.connectors.embedded import EmbeddedBackend
-from perfward.errors import InputError, quoted
+from perfward.errors import InputError, OperationError, quoted
 from perfward.fleet.catalog import Catalog
+from perfward.fleet.coordination import Coordination
 from perfward.fleet.watch import Watch
 from perfward.formats import reconfiguration_config as section
 from perfward.formats.config import Config
@@ -30,6 +31,8 @@ from perfward.profiles.space import Setting, Space
 from perfward.reconfiguration.ledger import Action
 from perfward.reconfiguration.lifecycle import Result
 from perfward.reconfiguration.rules import Control, Pace, Rule, Rules
+
+log = logging.getLogger(__name__)
 
 LOG_SETTING = "log_level"
 
@@ -74,19 +77,21 @@ def load_reconfiguring(config: section.Reconfiguration, catalog: Catalog) -> Rec
     return Reconfiguring(Rules(_pace(config), tuple(rules)), actuators)
 
 
-async def coordinate(
-    watch: Watch, config: Config, current: Callable[[], Reconfiguring], inbox: EmbeddedBackend | None
-) -> None:
-    """Until cancelled. Nothing is created until a service's mode lets perfward act."""
-    folder = Path(config.embedded.state) if config.embedded else None
-    while not (current().rules.act or (folder and (folder / sqlite_actions.NAME).exists())):  # noqa: ASYNC110
+async def coordinate(watch: Watch, config: Config, current: Callable[[], Reconfiguring]) -> None:
+    """Until cancelled. Nothing is created until a service has controls, and no failure here ends the daemon."""
+    kept = config.embedded and await asyncio.to_thread(Path(config.embedded.state, sqlite_actions.NAME).exists)
+    while not (kept or current().actuators):  # noqa: ASYNC110
         await asyncio.sleep(1)
-    channel: Channel
-    if folder and inbox:
-        channel = local = sqlite_actions.SqliteActions(folder)
-        inbox.on_sighting = local.submit
-    else:
-        channel = await _kafka_channel(watch, config)
+    waiting = watch.coordination = Coordination()
+    while True:
+        try:
+            channel = await asyncio.to_thread(_open, watch, config)
+            break
+        except (InputError, OperationError) as error:
+            if str(error) != waiting.problem:
+                log.error("cannot reconfigure", extra={"reason": str(error)})
+            waiting.problem = str(error)
+            await asyncio.sleep(RETRY_SECONDS)
     coordinator, stop = Coordinator(watch, channel, lambda action: current().perform(action)), threading.Event()
     watch.coordination = coordinator.state
     running = asyncio.ensure_future(asyncio.to_thread(coordinator.run, stop))
@@ -97,17 +102,14 @@ async def coordinate(
         await running
 
 
-async def _kafka_channel(watch: Watch, config: Config) -> Channel:
+def _open(watch: Watch, config: Config) -> Channel:
+    if config.kafka is None:
+        assert config.embedded is not None
+        return sqlite_actions.SqliteActions(Path(config.embedded.state))
     from perfward.connectors.kafka.actions import KafkaActions
     from perfward.connectors.kafka.clients import Connection
-    from perfward.connectors.kafka.trouble import UnreachableError
 
-    assert config.kafka is not None
-    while True:
-        try:
-            return await asyncio.to_thread(KafkaActions, Connection(config.kafka), lambda: 0 in watch.fleets)
-        except UnreachableError:
-            await asyncio.sleep(RETRY_SECONDS)
+    return KafkaActions(Connection(config.kafka), lambda: 0 in watch.fleets)
 
 
 def _rule(service: section.Service, catalog: Catalog) -> Rule:
@@ -160,7 +162,10 @@ def _control(actuator: section.Actuator, allow: dict[str, tuple[Setting, ...]]) 
 def _target(actuator: section.Actuator) -> str:
     """It ends in a digest of all else that says where a change goes."""
     rename = sorted(actuator.rename.items()) if isinstance(actuator, section.Control) else []
-    digest = hashlib.sha256(repr((actuator.webhook, sorted(actuator.variables.items()), rename)).encode()).hexdigest()
+    files = [Path(name).resolve().as_posix() for name in (actuator.inventory_file, actuator.playbook_file) if name]
+    digest = hashlib.sha256(
+        repr((actuator.webhook, files, sorted(actuator.variables.items()), rename)).encode()
+    ).hexdigest()
     if actuator.webhook:
         return f"the webhook at {urlsplit(actuator.webhook).netloc} ({digest[:6]})"
     return f"{playbook.playbook_path(actuator).name} on {actuator.hosts} ({digest[:6]})"

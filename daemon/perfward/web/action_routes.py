@@ -43,7 +43,9 @@ class ActionRoutes:
         if (refusal := self._guard(request)) is not None:
             return refusal
         if (coordination := self._watch.coordination) is None:
-            return error(409, "this daemon reconfigures nothing; no service's mode is approve or automatic")
+            return error(409, "this daemon reconfigures nothing; no service has controls")
+        if (submit := coordination.submit) is None:
+            return error(503, f"the trail is not open ({coordination.problem or 'starting'}); send it again")
         try:
             command = msgspec.json.decode(await request.read(), type=Command)
         except (msgspec.DecodeError, UnicodeDecodeError) as problem:
@@ -54,7 +56,7 @@ class ActionRoutes:
                 400, f"id is needed, and it, subject, by and note hold at most {MAX_NOTE} printable characters"
             )
         try:
-            await asyncio.to_thread(coordination.submit, command)
+            await asyncio.to_thread(submit, command)
         except OperationError as problem:
             return error(503, str(problem))
         deadline = time.monotonic() + ANSWER_SECONDS

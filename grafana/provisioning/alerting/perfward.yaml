@@ -442,7 +442,8 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max without (instance, pod) (perfward_action_hold) == 1
+        expr: max without (instance, pod) (perfward_action_hold) == 1 or max without (instance, pod, change) ( time()
+          - perfward_action_timestamp_seconds{step=~"apply_failed|not_helped|unverified|expired"} ) > 600
         instant: true
         range: false
     - refId: B
@@ -462,8 +463,9 @@ groups:
     annotations:
       summary: Reconfiguring {{ $labels.service }} failed
       description: '{{ if eq $labels.step "stuck" }}The change could not be undone, so the server''s settings are
-        unknown. {{- else }}The server has the settings that it had before.{{ end }} The service is left alone until
-        it is cleared. `perfward actions list` gives the cause.'
+        unknown. {{- else if eq $labels.step "failed" "rolled_back" "superseded" }}The server has no change of perfward''s.
+        {{- else }}The change is still in place, and its rollback is held up.{{ end }} `perfward actions list` gives
+        the cause.'
       runbook: docs/runbook.md#perfwardactionfailed
   - uid: perfward-budget-exhausted
     title: PerfwardBudgetExhausted

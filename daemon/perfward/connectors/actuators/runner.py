@@ -63,7 +63,11 @@ def run(request: dict[str, Any], folder: Path) -> dict[str, Any]:
         error = " ".join((failures or printed or [f"ansible-playbook ended with status {runner.rc}"])[0].split())
     elif not stats.get("processed"):
         error = f"the playbook ran on no host; check that the inventory has {request['hosts']}"
-    before = (stats.get("artifact_data") or {}).get("perfward_before")
+    reported = stats.get("artifact_data") or {}
+    before, hosts = reported.get("perfward_before"), reported.get("perfward_hosts") or {}
+    other = next((name for name, host in hosts.items() if host.get("before", before) != before), None)
+    if other and request["check"] and not error:
+        error = f"the hosts differ, so no one value would undo it: {other} has {hosts[other]['before']}, not {before}"
     return {"error": error and error[:MAX_ERROR], "before": before if isinstance(before, dict) else {}}
 
 

@@ -36,6 +36,9 @@ class KafkaActions:
         self._topic, self._timeout = connection.config.topics.actions, connection.config.write_timeout_seconds
         self._reader = Consumer(connection.reader(auto_offset_reset="earliest"))
         self._reader.assign([TopicPartition(self._topic, 0, OFFSET_BEGINNING)])
+        self._sender = Producer(
+            connection.settings(message_timeout_ms=int(1000 * TIMEOUT), max_in_flight=1, log_level=0)
+        )
         self._writer: Producer | None = None
         self._marker, self._caught_up = b"", False
         self._unreadable: OperationError | None = None
@@ -57,8 +60,8 @@ class KafkaActions:
                     messages.append(read_event(value, self._topic))
                 elif kind == COMMAND:
                     messages.append(msgspec.json.decode(value, type=Command))
-                elif kind == SIGHTING and (sighting := msgspec.json.decode(value, type=Sighting)).readings:
-                    messages.append(sighting)
+                elif kind == SIGHTING:
+                    messages.append(msgspec.json.decode(value, type=Sighting))
             except msgspec.DecodeError:
                 log.warning("passed over a record", extra={"topic": self._topic, "offset": record.offset()})
             except OperationError as problem:  # with a part of the trail unknown, nothing may be decided
@@ -80,12 +83,20 @@ class KafkaActions:
     def append(self, event: Event) -> None:
         self._write(f"{EVENT} {event.number}", msgspec.json.encode(event))
 
-    def submit(self, command: Command) -> None:
+    def submit(self, message: Command | Sighting) -> None:
+        value = msgspec.json.encode(message)
+        if isinstance(message, Sighting):  # judging does not wait for it, and the next window brings another
+            with suppress(BufferError, KafkaException):
+                self._sender.produce(self._topic, value, f"{SIGHTING} {message.service}", 0)
+                self._sender.poll(0)
+            return
         errors: list[KafkaError | None] = []
-        producer = Producer(self._connection.settings(message_timeout_ms=int(1000 * TIMEOUT), log_level=0))
-        key, value = f"{COMMAND} {command.id}", msgspec.json.encode(command)
-        producer.produce(self._topic, value, key, 0, lambda error, _: errors.append(error))
-        producer.flush()
+        try:
+            self._sender.produce(self._topic, value, f"{COMMAND} {message.id}", 0, lambda e, _: errors.append(e))
+        except KafkaException as exception:
+            errors.append(exception.args[0])
+        while not errors:
+            self._sender.poll(0.05)
         if errors[0] is not None:
             raise self._failure(errors[0])
 

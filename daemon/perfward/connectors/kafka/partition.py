@@ -20,7 +20,6 @@ import msgspec
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
 from perfward.connectors import batch
-from perfward.connectors.kafka.actions import SIGHTING
 from perfward.connectors.kafka.clients import Connection, owner
 from perfward.connectors.kafka.topics import Topic
 from perfward.detection.verdict import Verdict
@@ -115,9 +114,6 @@ class Partition:
                         "offset": message.offset,
                     }
                     produce(topics.rejected, refusal_record(outcome, message.value, **origin), outcome.service)
-            for sighting in self.fleet.sightings():
-                if self._watch.coordination is not None:  # which has seen to the topic
-                    produce(topics.actions, to_json(sighting), f"{SIGHTING} {sighting.service}", 0)
             for service, part, value in parts:
                 produce(topics.state, value, f"{part} {service}", self.number)
             progress = Progress(STATE_VERSION, topics.windows, self._source.id, self._source.partitions, offset)
