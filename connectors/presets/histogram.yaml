@@ -23,10 +23,13 @@ parts:
   latency: >-
     $seconds * (sum by ($service) (max without ($replicas) (rate(${histogram}_sum{$good}[$window]))) / ($succeeded > 0)
     or sum by ($service) (${histogram}_sum{$good}) / (sum by ($service) (${histogram}_count{$good}) > 0))
+  # Other metrics may lack the filter's labels, so they follow the histogram instance by instance.
+  filtered_out: (${histogram}_count unless on (job, instance) ${histogram}_count{$filter})
   # Under way throughout the window, less one for the scrape itself.
   stuck: >-
     sum by ($service) (max without ($replicas) (
-    clamp_min(min_over_time($in_flight[$window]) - 1, 0) and count_over_time($in_flight[$window]) > 2))
+    clamp_min(min_over_time($in_flight[$window]) - 1, 0) and count_over_time($in_flight[$window]) > 2
+    unless on (job, instance) $filtered_out))
   far_above: $stuck > 2 * $busy + 2
   count_now: sum by ($service) (max without ($replicas) (irate(${histogram}_count{$filter}[$window])))
   busy_now: $seconds * sum by ($service) (max without ($replicas) (irate(${histogram}_sum{$filter}[$window])))
@@ -47,7 +50,7 @@ workload:
 no_demand: The histogram's _sum does not move. Check that it records durations.
 
 config:
-  release: {query: '{__name__=~"$info"}', label: $release, default: unknown}
+  release: {query: '{__name__=~"$info"}', unless: $filtered_out, label: $release, default: unknown}
 
 scraped: ${histogram}_count{$filter}
 

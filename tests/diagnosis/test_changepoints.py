@@ -130,3 +130,8 @@ def test_each_change_joins_one_event():
     events = together([("a", 0), ("b", 1), ("c", 3), ("d", 4), ("e", 5), ("f", 5), ("g", 6)], within=3)
     assert [event.series for event in events] == [["a", "b"], ["c", "d", "e", "f", "g"]]
     assert recorded_near([(1, "x"), (3, "y"), (6, "z"), (7, "w")], 3, 6) == [(3, "y"), (6, "z")]
+
+
+def test_with_no_noise_a_spike_or_a_large_step_hides_no_small_one():
+    assert segment([5] * 30 + [500] + [5] * 30 + [6] * 60) == [61]
+    assert segment([100] * 50 + [103] * 50 + [200] * 50 + [100] * 50) == [50, 100, 150]

@@ -134,3 +134,19 @@ def test_perf_with_a_header_call_chains_and_other_fields():
         Event(975.37717, "cpu-clock", "17380", {}),
         Event(975.385431073, "syscalls:sys_exit_read", "17381", {"result": -11}),
     ]
+
+
+def test_ramps_sorted_samples_and_constants_are_no_counters():
+    rng = np.random.default_rng(0)
+    assert not is_counter("a", np.arange(1.0, 11), np.arange(11.0, 21))
+    assert not is_counter("a", np.linspace(10, 11, 60), np.linspace(30, 31, 60))
+    assert not is_counter("a", *(np.sort(rng.normal(level, 1, 60)) for level in (10, 11)))
+    assert not is_counter("mem_total", np.full(60, 16000.0), np.full(60, 4000.0))
+
+
+@pytest.mark.parametrize("clock", ["seconds", "minute", "elapsed", "sample", "time.1", "sample_time", "window_start"])
+def test_clocks_by_other_names_and_headings_that_look_like_numbers(sh, clock):
+    for name, first, errors in (("ref.csv", 0, 1), ("target.csv", 600, 9)):
+        rows = "".join(f"{first + 10 * i},{100 + i % 3},{errors + i % 2}\n" for i in range(6, 0, -1))
+        sh.write(name, f"{clock},200,500\n{rows}")
+    assert [suspect["metric"] for suspect in sh.json("rank-metrics ref.csv target.csv")] == ["500", "200"]

@@ -252,6 +252,15 @@ def test_a_pattern_and_a_filter_reach_prometheus_as_they_were_typed(server):
     assert (list(found), found["failing"][11].throughput) == (["failing"], 40)
 
 
+def test_what_the_filter_leaves_out_gives_neither_its_release_nor_its_gauge(tmp_path):
+    staging = instance("shop", rate=1, gauge=900, version="2", env="staging", instance="shop:2")
+    with Prometheus(tmp_path).load([*instance("shop", env="prod"), *staging]) as both:
+        source = {"preset": "histogram", "names": NAMES | {"filter": 'env="prod"'}}
+        record = by_service(collect(both.url, source))["shop"][5]
+    assert (record.config, record.transitional) == ({"release": "1"}, False)
+    assert record.workload["concurrency"] == pytest.approx(5, rel=0.01)
+
+
 def discovered(server, **names):
     with closing(Client(Collect(server.url))) as client:
         span = 1000 * T0, 1000 * (T0 + WINDOWS * WINDOW)

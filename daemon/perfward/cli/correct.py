@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 app = typer.Typer(no_args_is_help=True, help="Correct what a running daemon believes about a service.")
 
 Service = Annotated[str, typer.Argument(metavar="SERVICE")]
-_TIME = "A timestamp, or `now`."
+_TIME = "A timestamp, `now`, or how long ago, such as 2h."
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def maintenance(
     service: Service,
     length: Annotated[str | None, typer.Option("--for", metavar="DURATION", help="Such as 30m or 2h.")] = None,
     since: Annotated[str | None, typer.Option(metavar="TIME", help="[default: from the next window]")] = None,
-    until: Annotated[str | None, typer.Option(metavar="TIME", help=_TIME)] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIMESTAMP", help="When it ends.")] = None,
     end: Annotated[bool, typer.Option("--end", help="End all declared maintenance now.")] = False,
     note: Note = "",
     config: ConfigFile = None,
@@ -75,11 +75,11 @@ def maintenance(
     token_file: TokenFile = None,
 ) -> None:
     """Declare maintenance: its windows are neither judged nor learned from."""
-    from perfward.formats.times import read_duration
+    from perfward.formats.times import read_duration, read_time
 
     if (length is not None) + (until is not None) + end != 1:
         raise InputError("say how long: give exactly one of --for, --until and --end")
-    first, last = _time(since, "--since"), _time(until, "--until")
+    first, last = _time(since, "--since"), None if until is None else read_time(until, "--until")
     if length is not None:
         last = (first or _time("now", "") or 0) + read_duration(length, "--for")
     _send(Target(config, kafka, url, token_file), service, "maintenance", note, first, last)
@@ -99,9 +99,9 @@ def forget(
 
 
 def _time(text: str | None, name: str) -> int | None:
-    from perfward.formats.times import read_time
+    from perfward.formats.times import read_past
 
-    return None if text is None else 1000 * int(time.time()) if text == "now" else read_time(text, name)
+    return None if text is None else read_past(text, name, 1000 * int(time.time()))
 
 
 def _send(

@@ -83,7 +83,7 @@ def _print_backtest(result: Backtest) -> None:
 
     held_out, shown = result.held_out, result.pages[-SHOWN:]
     earlier, width = len(result.pages) - len(held_out), max((len(page.service) for page in shown), default=0)
-    rate = f" in {result.weeks:.3g} service-weeks, or {len(held_out) / result.weeks:.2f} a service-week"
+    rate = f" in {result.weeks:.3g} service-weeks, or {result.per_week:.2f} a service-week"
     print(f"\nBacktest on the second half, from {timestamp(result.split)}. Pages: {len(held_out)}{rate}.")
     if earlier:
         print(f"In the first half there would have been {earlier}.")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -75,15 +74,13 @@ def collect_configuration(
 
 def span(client: Client, plan: Plan, since: str, until: str | None) -> tuple[int, int]:
     """The whole windows in it. Those that are not due yet are left out."""
-    from perfward.formats.times import read_duration, read_time
-
-    def read(text: str, name: str) -> int:
-        if text == "now" or re.fullmatch(r"[\d.smhdw]*[smhdw]", text):
-            return now - read_duration("0s" if text == "now" else text, name)
-        return read_time(text, name)
+    from perfward.formats.times import read_past
 
     now, step = client.now(), plan.window
-    first, last = -(-max(read(since, "--since"), 0) // step) * step, read(until or "now", "--until") // step * step
+    first, last = (
+        -(-max(read_past(since, "--since", now), 0) // step) * step,
+        read_past(until or "now", "--until", now) // step * step,
+    )
     if first >= (last := min(last, plan.due(now))):
         raise InputError(f"no whole window of {plan.settings.window} has ended in that time; give an earlier --since")
     return first, last

@@ -71,9 +71,9 @@ def noise(values: Floats) -> float:
     rounding = 1e-14 * _median(np.abs(values))
     if (spread := _median(np.abs(steps - _median(steps)))) > rounding:
         return 1.4826 * spread
-    # Most steps are equal, as in whole numbers that seldom move: a root mean square, robust to the size of outliers.
+    # Most steps are equal, as in whole numbers that seldom move: a root mean square of the smallest move.
     moves = np.abs(steps[np.abs(steps) > rounding])
-    return _median(moves) * math.sqrt(len(moves) / len(steps)) if len(moves) else 0.0
+    return float(moves.min()) * math.sqrt(len(moves) / len(steps)) if len(moves) else 0.0
 
 
 def steady_states(values: Floats, changes: list[int], k: float = 3.0, scale: float | None = None) -> list[State]:

@@ -87,4 +87,8 @@ def predict(device: Device, load: Workload) -> Prediction:
     wait = device.access_ms + (30_000 / device.rpm if device.rpm else 0.0)
     # Channels overlap their waiting, but share the transfer rate. An idle scheduler holds back all of them.
     busy = max(transfer, (transfer + seek + wait) / min(load.concurrency, device.channels)) + idle
-    return Prediction(rate * transfer / busy * wanted / fetched, size, wanted / fetched, transfer, seek, wait, idle)
+    # The paper assumes that the device is kept busy. Readers that think cannot take more than they have time for.
+    asked = 1000 * load.concurrency / load.think_ms_per_mb if load.think_ms_per_mb else math.inf
+    return Prediction(
+        min(rate * transfer / busy * wanted / fetched, asked), size, wanted / fetched, transfer, seek, wait, idle
+    )

@@ -24,8 +24,8 @@ from perfward.profiles.distribution import Floats
 Method = Literal["steady-emd", "emd"]
 
 STEADIEST = 0.01  # so a score is at most 10 times the scaled distance
-MIN_COUNTER_SAMPLES = 8
-_COUNTER_SUFFIXES = ("_total", "_count", "_sum", "_bucket")
+MIN_COUNTER_SAMPLES = 20
+_COUNTER_SUFFIXES = ("_count", "_sum", "_bucket")
 
 
 class Suspect(msgspec.Struct, frozen=True):
@@ -69,16 +69,21 @@ def finite(samples: Floats) -> Floats:
 def is_counter(name: str, reference: Floats, target: Floats) -> bool:
     """Whether samples in time order only accumulate, so that their increases are what can be compared.
 
-    Memory that creeps up in occasional steps is no counter. Unless it is named like one, a metric must
-    rise in most steps of the reference.
+    Memory that creeps up in occasional steps is no counter, nor is a ramp or a sorted sample. Unless it is named
+    like one, a metric must rise in most steps of the reference, and go on from there or from near zero.
     """
     old, new = finite(reference), finite(target)
     if min(len(old), len(new)) < 2 or not (_accumulates(old) and _accumulates(new)):
         return False
-    rising = float(np.mean(np.diff(old) > 0))
-    if name.partition("{")[0].strip().lower().endswith(_COUNTER_SUFFIXES):
-        return rising > 0.25 or name.partition("{")[0].strip().lower().endswith("_total")
-    return len(old) >= MIN_COUNTER_SAMPLES and rising >= 0.8
+    steps, name = np.diff(old), name.partition("{")[0].strip().lower()
+    rising = float(np.mean(steps > 0))
+    if name.endswith("_total"):
+        return rising > 0 or bool(new[-1] > new[0])
+    if name.endswith(_COUNTER_SUFFIXES):
+        return rising > 0.25
+    ramp = np.allclose(steps, steps[0]) and not float(steps[0]).is_integer()
+    goes_on = not old[-1] / 4 <= new[0] < old[-1]
+    return len(old) >= MIN_COUNTER_SAMPLES and rising >= 0.8 and goes_on and not ramp
 
 
 def increases(counter: Floats) -> Floats:

@@ -125,9 +125,9 @@ def find_zones(
     """Zones, those with most anomalies first, in which at least `purity` of the runs are anomalous.
 
     A run is anomalous if it trails its `expected` throughput by `threshold`, unless `anomalous` says which are.
-    Runs whose expectation is NaN are left out.
+    Runs whose expectation is NaN or zero are left out.
     """
-    known = ~np.isnan(np.asarray(expected, dtype=np.float64))
+    known = np.asarray(expected, dtype=np.float64) > 0
     flagged = (trailing(runs, expected, threshold) if anomalous is None else anomalous)[known]
     if not flagged.any():
         return []

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Literal, NamedTuple
 
 from perfward.detection.window import DAY
+from perfward.fleet.history import STATUSES
 from perfward.fleet.silence import silences
 from perfward.fleet.watch import Watch
 
@@ -22,7 +23,11 @@ class Page(NamedTuple):
 class Backtest(NamedTuple):
     pages: list[Page]  # of the whole history, oldest first
     split: int  # the profiles were built from the windows before this
-    weeks: float  # of all services together, from `split` on
+    weeks: float  # of all services' judged windows, from `split` on
+
+    @property
+    def per_week(self) -> float:
+        return len(self.held_out) / self.weeks if self.weeks else 0.0
 
     @property
     def held_out(self) -> list[Page]:
@@ -34,7 +39,13 @@ def backtest(watch: Watch, split: int) -> Backtest:
     pages, weeks = [], 0.0
     for service in watch.services():
         history = service.history
-        weeks += int((history.points()["start"] >= split).sum()) * history.latest.seconds * 1000 / WEEK
+        points = history.points()
+        weeks += (
+            int(((points["start"] >= split) & (points["status"] != STATUSES.index("unknown"))).sum())
+            * history.latest.seconds
+            * 1000
+            / WEEK
+        )
         for incident in history.incidents():
             what = f"up to {incident.worst:.0%} less than expected"
             pages.append(Page(incident.start, incident.end, service.name, "anomaly", what))

@@ -23,6 +23,7 @@ class Info(Section, frozen=True):
     query: Query
     label: str | None = None
     default: str | None = None  # for a service that does not have the metric
+    unless: Query | None = None  # its instances do not count
 
 
 class Queries(Section, frozen=True):

@@ -42,7 +42,10 @@ _BLANKS = {
 }
 _SUMMARIES = {"total", "totals", "grand total", "sum", "average", "mean", "median", "min", "max"}
 _TIME = re.compile(r"@?(time|time_?stamp|date|date_?time|start|ts|t|epoch)")
-_PERHAPS_TIME = re.compile(r"(time|timestamp|ts|date|epoch|unix|elapsed)_?\w{1,8}|\w+_(at|date|timestamp)|day|when")
+_PERHAPS_TIME = re.compile(
+    r"(time|timestamp|ts|date|epoch|unix|elapsed)(\W?\w{1,8})?|\w+_(at|date|timestamp|time|start|end|ts)|when"
+    r"|(ms|sec|second|min|minute|hour|day|sample|step|tick|row|index)s?"
+)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
 _SUFFIX = re.compile(r"(?<=\d) ?(%|[A-Za-z\u00b5/]{1,6})$")
 
@@ -71,7 +74,7 @@ class Columns:
             for i, column in columns:
                 column.append(cells[i])
         first = columns[0][1]
-        while first[-1].lower().rstrip(":") in _SUMMARIES and (_is_value(first[0]) or _ISO.match(first[0])):
+        while first[-1].lower().rstrip(":") in _SUMMARIES and _is_datum(first[0]):
             self.lines.pop()
             for column in self.cells.values():
                 column.pop()
@@ -122,14 +125,14 @@ class Columns:
         return found
 
     def time_columns(self) -> list[str]:
-        """By their names, or by their dates. A name such as `time_ms` counts only if its values never fall."""
+        """By their names, or by their dates. A name such as `time_ms` counts only if its values move one way."""
         found = []
         for heading, cells in self.cells.items():
             name = tables.bare_name(heading)
             if _TIME.fullmatch(name) or _ISO.match(cells[0]):
                 found.append(heading)
             elif _PERHAPS_TIME.fullmatch(name) and (values := self._plain(heading)) is not None:
-                found += [heading] if np.all(np.diff(values) >= 0) and values[-1] > values[0] else []
+                found += [heading] if _is_clock(name, values) else []
         return found
 
     def times(self, heading: str) -> NDArray[np.int64]:
@@ -159,6 +162,15 @@ def read_moment(text: str, name: str) -> int:
     return read_time(text, name)
 
 
+def _is_clock(name: str, values: Floats) -> bool:
+    """`cpu_time` may accumulate, but not in even steps."""
+    steps = np.diff(values) * np.sign(values[-1] - values[0])
+    if not (np.all(steps >= 0) and steps.any()):
+        return False
+    moves = steps[steps > 0]
+    return not name.endswith("_time") or bool(np.ptp(np.quantile(moves, [0.1, 0.9])) <= 0.05 * np.median(moves))
+
+
 def _without_unit(cells: list[str]) -> list[str]:
     """`4.1 ms` as `4.1`, if every cell has that one unit."""
     filled = {cell for cell in cells if cell.lower() not in _BLANKS}
@@ -173,8 +185,12 @@ def _is_value(cell: str) -> bool:
     return plain_number(bare) is not None or any(marked_number(bare, mark) is not None for mark in ".,")
 
 
-def _find_header(path: Path, text: str, needed: Sequence[str]) -> Header:
-    """The widest row of names that the rows below it fit."""
+def _is_datum(cell: str) -> bool:
+    return _is_value(cell) or bool(_ISO.match(cell))
+
+
+def _find_header(path: Path, text: str, needed: Sequence[str], lenient: bool = False) -> Header:
+    """The widest row of names that the rows below it fit. Failing that, some may look like values, as `500` does."""
     best, widest, start = None, 0, text[: 2**22]
     for delimiter in tables.DELIMITERS:
         rows = []
@@ -183,7 +199,9 @@ def _find_header(path: Path, text: str, needed: Sequence[str]) -> Header:
                 rows += [row] if any(row[1]) else []
         for i, (line, cells) in enumerate(rows):
             names = [cell for cell in cells if cell]
-            if line > tables.MAX_TITLE_LINES or len(names) <= widest or any(map(_is_value, names)):
+            if line > tables.MAX_TITLE_LINES or len(names) <= widest or (lenient and _is_datum(names[0])):
+                continue
+            if not lenient and any(map(_is_value, names)):
                 continue
             width = max(at for at, cell in enumerate(cells) if cell) + 1
             below = [other for _, other in rows[i + 1 : i + 21]]
@@ -192,10 +210,12 @@ def _find_header(path: Path, text: str, needed: Sequence[str]) -> Header:
                 fits *= (
                     bool(below) and fits == len(below) and (_is_value(below[0][0]) or below[0][0].lower() in _BLANKS)
                 )
-            if 2 * fits >= len(below) and all(tables.matching(name, cells) for name in needed):
+            if (below or i == 0) and 2 * fits >= len(below) and all(tables.matching(name, cells) for name in needed):
                 best, widest = Header(delimiter, line, cells), len(names)
     if best is None and needed:
         return tables.find_header(path, text, needed)
+    if best is None and not lenient:
+        return _find_header(path, text, needed, lenient=True)
     if best is None:
         problem = "has no header that its rows fit" if text.strip() else "is empty"
         raise InputError(f"{problem}; the first row must name each column").at(path, 1)

@@ -38,6 +38,13 @@ def read_duration(text: str, name: str) -> int:
     return round(1000 * sum(float(amount) * _UNITS[unit] for amount, unit in _DURATION.findall(text)))
 
 
+def read_past(text: str, name: str, now: int) -> int:
+    """A timestamp, `now`, or how long ago."""
+    if text == "now" or re.fullmatch(r"[\d.smhdw]*[smhdw]", text):
+        return now - read_duration("0s" if text == "now" else text, name)
+    return read_time(text, name)
+
+
 def _from_epoch(number: float) -> int:
     return round(number if abs(number) >= _MILLISECONDS_FROM else number * 1000)
 

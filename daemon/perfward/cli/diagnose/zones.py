@@ -70,7 +70,7 @@ def zones(
         source = f"the verdicts in {verdicts.name}"
     else:
         read, source = _measured(samples, parsed, bundle, compare, decimal)
-    if not (usable := [sample for sample in read if not math.isnan(sample.expected)]):
+    if not (usable := [sample for sample in read if sample.expected > 0]):
         raise InputError("no row has an expectation; fill in the `expected` column").at(samples)
     if len(usable) < len(read):
         output.note(f"Left out, since nothing is expected of them: {len(read) - len(usable)} of {len(read)} samples.")

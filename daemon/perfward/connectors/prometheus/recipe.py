@@ -120,10 +120,13 @@ def _setting(info: Info, values: Mapping[str, str], window: int) -> Setting:
         span = f"{query}[{values['window']}]"
     else:
         span = f"({query})[{values['window']}:{window // SAMPLES}ms]"
+    but = f" unless on (job, instance) ({_render(info.unless, values)})" if info.unless else ""
     if info.label is not None:
         label = Name("label", "").render("label", _render(info.label, values))
-        return Setting(f"sum by ({by}, {label}) (count_over_time({span}))", label, info.default)
-    last, least, most = (f'count_values by ({by}) ("{VALUE}", {f}_over_time({span}))' for f in ("last", "min", "max"))
+        return Setting(f"sum by ({by}, {label}) (count_over_time({span}){but})", label, info.default)
+    last, least, most = (
+        f'count_values by ({by}) ("{VALUE}", {f}_over_time({span}){but})' for f in ("last", "min", "max")
+    )
     return Setting(f"{last} or 0 * {least} or 0 * {most}", VALUE, info.default)
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Generic, TypeVar
 
 from perfward.connectors.prometheus.client import Series
-from perfward.connectors.prometheus.recipe import Recipe
+from perfward.connectors.prometheus.recipe import VALUE, Recipe
 
 T = TypeVar("T")
 Key = tuple[str, ...]  # the values of the labels that name a service; empty where a series has none
@@ -57,7 +58,8 @@ def settings(answer: Iterable[Series], recipe: Recipe, label: str) -> Table[list
     """The values that were live, with the one in most use first."""
     use: dict[tuple[Key, int], dict[str, float]] = {}
     for series in answer:
-        if setting := series.metric.get(label, "").strip():
+        setting = series.metric.get(label, "").strip()
+        if setting and (label != VALUE or math.isfinite(float(setting))):
             key = _key(series, recipe)
             for seconds, text in series.values:
                 use.setdefault((key, round(1000 * seconds)), {})[setting] = float(text)

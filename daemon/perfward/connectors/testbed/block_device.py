@@ -64,12 +64,12 @@ class BlockDeviceDriver:
         return config | {name: self._read(name) for name in QUEUE if name in config}
 
     def load(self, values: Values) -> float:
-        """In MB per second."""
+        """In MB of 1,024 KB per second, like the I/O model."""
         plan = self._plan
         options = fio_options(self._device, values, plan.warm_up, plan.duration)
         output = run_program("fio", [self._fio, *options], plan.warm_up + plan.duration + plan.timeout)
         try:
-            return float(json.loads(output[output.index("{") :])["jobs"][0]["read"]["bw_bytes"]) / 1e6
+            return float(json.loads(output[output.index("{") :])["jobs"][0]["read"]["bw_bytes"]) / 2**20
         except (ValueError, LookupError):
             raise OperationError(f"fio printed no result: {quoted(output, 300)}") from None
 
