@@ -79,7 +79,9 @@ def load_reconfiguring(config: section.Reconfiguration, catalog: Catalog) -> Rec
 
 async def coordinate(watch: Watch, config: Config, current: Callable[[], Reconfiguring]) -> None:
     """Until cancelled. Nothing is created until a service has controls, and no failure here ends the daemon."""
-    kept = config.embedded and await asyncio.to_thread(Path(config.embedded.state, sqlite_actions.NAME).exists)
+    kept = config.embedded is not None and await asyncio.to_thread(
+        Path(config.embedded.state, sqlite_actions.NAME).exists
+    )
     while not (kept or current().actuators):  # noqa: ASYNC110
         await asyncio.sleep(1)
     waiting = watch.coordination = Coordination()
