@@ -60,7 +60,11 @@ class Coordinator:
     def run(self, stop: threading.Event) -> None:
         """Whatever goes wrong here is shown and tried again. It must not take detection down."""
         give_up = None
-        while not stop.is_set() or (self._run and time.monotonic() < (give_up := give_up or _in(LINGER_SECONDS))):
+        while not stop.is_set() or self._run:
+            if stop.is_set():
+                give_up = give_up or time.monotonic() + LINGER_SECONDS
+                if time.monotonic() >= give_up:
+                    break
             try:
                 self._tick(stop.is_set())
                 self.state.problem = None
@@ -163,7 +167,3 @@ def read_event(stored: bytes, place: str) -> Event:
             f"{place} is not in format version {VERSION}; if a later release wrote it, upgrade perfward"
         )
     return event
-
-
-def _in(seconds: float) -> float:
-    return time.monotonic() + seconds

@@ -8,9 +8,8 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta, field
 
-from perfward.errors import InputError, quoted
+from perfward.errors import quoted
 from perfward.formats.section import Section, Tls
-from perfward.formats.times import read_duration
 
 Query = Annotated[str, Meta(min_length=1)]
 
@@ -67,10 +66,7 @@ class Collect(Section, frozen=True):
 
     def __post_init__(self) -> None:
         _check_url(self.url)
-        try:
-            window, *_ = [read_duration(getattr(self, name), name) for name in ("window", "delay", "backfill")]
-        except InputError as error:
-            raise ValueError(str(error)) from None
+        window, *_ = map(self.milliseconds, ("window", "delay", "backfill"))
         if window % 1000 or not 1000 <= window <= 86_400_000:
             raise ValueError("window must be whole seconds, from 1s to 1d")
         if self.bearer_token_file and self.basic_auth:

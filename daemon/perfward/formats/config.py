@@ -12,7 +12,6 @@ from perfward.formats.collect_config import Collect
 from perfward.formats.reconfiguration_config import Reconfiguration
 from perfward.formats.section import Section
 from perfward.formats.section import Tls as Tls
-from perfward.formats.times import read_duration
 
 Name = Annotated[str, Meta(pattern=r"^[a-zA-Z0-9._-]{1,200}$")]
 Positive = Annotated[int, Meta(ge=1)]
@@ -31,11 +30,8 @@ class Limits(Section, frozen=True):
     exclude: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        try:
-            read_duration(self.max_future, "max_future")
-            read_duration(self.expire_after, "expire_after")
-        except InputError as error:
-            raise ValueError(str(error)) from None
+        self.milliseconds("max_future")
+        self.milliseconds("expire_after")
 
 
 class Sasl(Section, frozen=True):

@@ -6,9 +6,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from perfward.errors import InputError
 from perfward.formats.section import Section
-from perfward.formats.times import read_duration
 from perfward.reconfiguration.rules import ACTING, Mode
 
 Budget = Annotated[int, Meta(ge=0)]
@@ -35,7 +33,7 @@ class Actuator(Section, frozen=True, kw_only=True):
         for name in self.variables:
             if any(word in name.lower() for word in ("pass", "secret", "token")) and not name.endswith("_file"):
                 raise ValueError(f"variables.{name} would be written to disk; name a file, or use Ansible Vault")
-        if _duration(self.timeout, "timeout") < 1000:
+        if self.milliseconds("timeout") < 1000:
             raise ValueError("timeout must be a second or more")
 
 
@@ -50,7 +48,7 @@ class RaiseLogs(Actuator, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _duration(self.duration, "duration")
+        self.milliseconds("duration")
 
 
 class Service(Section, frozen=True):
@@ -65,7 +63,7 @@ class Service(Section, frozen=True):
     raise_logs: RaiseLogs | None = None
 
     def __post_init__(self) -> None:
-        _duration(self.cooldown, "cooldown")
+        self.milliseconds("cooldown")
         if self.mode in ACTING:
             if not (self.controls or self.raise_logs):
                 raise ValueError(f"the mode {self.mode} needs controls or raise_logs")
@@ -79,11 +77,4 @@ class Reconfiguration(Section, frozen=True):
     services: tuple[Service, ...] = ()
 
     def __post_init__(self) -> None:
-        _duration(self.cooldown, "cooldown")
-
-
-def _duration(text: str, name: str) -> int:
-    try:
-        return read_duration(text, name)
-    except InputError as error:
-        raise ValueError(str(error)) from None
+        self.milliseconds("cooldown")

@@ -4,9 +4,19 @@ from __future__ import annotations
 
 import msgspec
 
+from perfward.errors import InputError
+from perfward.formats.times import read_duration
+
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A key that ends in `_file`, and `bundle` and `state`, name paths relative to the configuration file."""
+
+    def milliseconds(self, key: str) -> int:
+        """Of a duration. A `ValueError` is what msgspec reports with the section's place."""
+        try:
+            return read_duration(getattr(self, key), key)
+        except InputError as error:
+            raise ValueError(str(error)) from None
 
 
 class Tls(Section, frozen=True):

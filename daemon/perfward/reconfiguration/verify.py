@@ -43,8 +43,7 @@ def verify(action: Action, sighting: Sighting | None, model: Model, needed: int,
     """Null while there are windows to wait for. `waited` is for how long they could have come."""
     plan, applied, space = action.plan, action.times["applied"], model.space
     readings = [r for r in sighting.readings if not r.transitional and r.expected is not None] if sighting else []
-    later = [reading for reading in readings if reading.start >= applied]
-    after = [reading for reading in later if plan.change.items() <= reading.values.items()]
+    after = [r for r in readings if r.start >= applied and plan.change.items() <= r.values.items()]
     if sighting and after:
         # Windows go on arriving while the check runs, and a recovery may show first in those.
         meanwhile = [r for r in readings if plan.windows[-1].start < r.start and r.end <= action.times["prepared"]]
