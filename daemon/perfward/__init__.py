@@ -4,5 +4,5 @@ The stable interfaces are the commands, files, messages, routes and metrics in t
 Every module below this one is internal.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["__version__"]

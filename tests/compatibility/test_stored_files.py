@@ -3,8 +3,10 @@
 import json
 import shutil
 
+import pytest
+
 from tests.support.processes import perfward
-from tests.support.release import AFTER, BEFORE, BUNDLE, LAST, RELEASE, assert_carried_on, assert_restored
+from tests.support.release import AFTER, BEFORE, BUNDLE, LAST, RELEASE, WithRequests, assert_carried_on, assert_restored
 from tests.support.simulated import replayed
 
 
@@ -14,8 +16,7 @@ def test_the_bundle_keeps_its_id_and_finds_the_incident(tmp_path):
     assert {verdict["service"] for verdict in verdicts if verdict["firing"]} == {"failing"}
 
 
-def test_an_incident_in_the_state_folder_goes_on_and_resolves(start, tmp_path, monkeypatch):
-    monkeypatch.setenv("PERFWARD_LIMITS__EXPIRE_AFTER", "0s")  # the stored services grow older every day
+def test_an_incident_in_the_state_folder_goes_on_and_resolves(start, tmp_path):
     arguments = "--profiles", BUNDLE, "--state", shutil.copytree(RELEASE / "state", tmp_path / "state")
     daemon = start(*arguments).ready()
     assert_restored(daemon)
@@ -29,6 +30,18 @@ def test_an_incident_in_the_state_folder_goes_on_and_resolves(start, tmp_path, m
     daemon = start(*arguments).ready()
     daemon.post(AFTER[4:])
     assert_carried_on(daemon.verdicts()[len(stored) :])
+
+
+@pytest.mark.parametrize("source", ["state", "state.export"])
+def test_incidents_a_canary_and_corrections_of_both_kinds_of_service_go_on(start, tmp_path, source):
+    if source == "state":
+        shutil.copytree(WithRequests.FOLDER / source, tmp_path / "state")
+    else:
+        assert perfward("state", "import", WithRequests.FOLDER / source, "--state", tmp_path / "state").returncode == 0
+    daemon = start("--profiles", BUNDLE, "--state", tmp_path / "state").ready()
+    WithRequests.assert_restored(daemon)
+    assert daemon.post([*WithRequests.BEFORE[-5:], *WithRequests.AFTER]).json()["duplicate"] == 5
+    WithRequests.assert_carried_on(daemon.verdicts()[-len(WithRequests.AFTER) :])
 
 
 def test_the_init_folder_passes_check_config_and_its_history_replays(tmp_path):

@@ -13,26 +13,37 @@ from benchmarks.onboarding.history import Fault, fleet, name
 from tests.support.kafka import Deployment
 from tests.support.processes import eventually
 from tests.support.prometheus import Prometheus, promtool
-from tests.support.release import AFTER, BEFORE, BUNDLE, RELEASE, assert_carried_on, assert_restored
+from tests.support.release import AFTER, BEFORE, BUNDLE, RELEASE, WithRequests, assert_carried_on, assert_restored
 
 HOUR = 3600
 
 
-def test_an_incident_in_the_state_topic_goes_on_and_resolves(broker, start, tmp_path, monkeypatch):
-    monkeypatch.setenv("PERFWARD_LIMITS__EXPIRE_AFTER", "0s")  # the stored services grow older every day
-    site = Deployment(broker, tmp_path, BUNDLE)
+def left_on_kafka(broker, folder, release, sent):
+    """Topics as the release left them."""
+    site = Deployment(broker, folder, BUNDLE)
     windows, state = site.topics["windows"], site.topics["state"]
     broker.create(windows, 3)
     broker.create(state, 3, cleanup_policy="compact")
-    site.send(BEFORE)
+    site.send(sent)
     topic_id = str(broker.admin.describe_topics(TopicCollection([windows]))[windows].result().topic_id)
-    for record in map(json.loads, (RELEASE / "state-topic.jsonl").read_bytes().splitlines()):
+    for record in map(json.loads, (release / "state-topic.jsonl").read_bytes().splitlines()):
         value = record["value"] and base64.b64decode(record["value"])
         if record["key"] == "progress":  # the broker chooses a topic's id, so the recorded one cannot be had again
             value = json.dumps(json.loads(value) | {"topic": windows, "topic_id": topic_id})
         site.producer.produce(state, value, record["key"], record["partition"])
     assert site.producer.flush(60) == 0
+    return site
 
+
+def test_incidents_a_canary_and_corrections_of_both_kinds_of_service_go_on(broker, start, tmp_path):
+    site = left_on_kafka(broker, tmp_path, WithRequests.FOLDER, WithRequests.BEFORE)
+    WithRequests.assert_restored(start("--config", site.config).ready())
+    site.send(WithRequests.AFTER)
+    WithRequests.assert_carried_on(site.reader("verdicts").wait(len(WithRequests.AFTER)))
+
+
+def test_an_incident_in_the_state_topic_goes_on_and_resolves(broker, start, tmp_path):
+    site = left_on_kafka(broker, tmp_path, RELEASE, BEFORE)
     daemon = start("--config", site.config).ready()
     assert_restored(daemon)
     site.send(AFTER)

@@ -1,4 +1,4 @@
-"""What the release at commit 370c014 wrote and offered. The fixtures are never regenerated."""
+"""What the releases at commits 370c014 and f551694 wrote and offered. The fixtures are never regenerated."""
 
 import json
 
@@ -42,3 +42,36 @@ def assert_carried_on(lines):
 
     assert not any(v["firing"] for v in healthy)
     assert [v["reason_code"] for v in healthy if v["status"] == "unknown"] == ["maintenance"] * 6
+
+
+class WithRequests:
+    """The release at f551694. `shop` and `checkout` are in an incident, and `search` has a canary on trial."""
+
+    FOLDER = RELEASE.with_name("f551694")
+    BEFORE = (FOLDER / "before.jsonl").read_bytes().splitlines()
+    AFTER = (FOLDER / "after.jsonl").read_bytes().splitlines()
+    LAST = {v["service"]: v for v in map(json.loads, (FOLDER / "last-verdicts.jsonl").read_bytes().splitlines())}  # noqa: RUF012
+
+    @classmethod
+    def assert_restored(cls, daemon):
+        assert daemon.metric("perfward_expected_throughput") == {name: v["expected"] for name, v in cls.LAST.items()}
+        trail = map(json.loads, daemon.get("/api/v1/corrections").text.splitlines())
+        assert sorted((entry["service"], entry["id"]) for entry in trail) == [
+            ("checkout", "ticket-1"),
+            ("shop", "ticket-1"),
+        ]
+        assert "Release 1.2 has errors" in daemon.get("/service", name="search").text
+        answer = daemon.get("/api/v1/gate", service="search", release="1.3").json()
+        assert (answer["result"], answer["against"], answer["windows"]) == ("pending", "1.1", 2)
+
+    @classmethod
+    def assert_carried_on(cls, lines):
+        verdicts = [json.loads(line) for line in lines]
+        assert len(verdicts) == len(cls.AFTER)
+        for name in ("shop", "checkout"):
+            own = [v for v in verdicts if v["service"] == name]
+            assert [v["incident_id"] for v in own[:8]] == [cls.LAST[name]["incident_id"]] * 8
+            assert not any(v["firing"] for v in own[16:])
+            assert [v["reason_code"] for v in own if v["status"] == "unknown"] == ["maintenance"] * 3
+        results = [v["releases"]["1.3"] for v in verdicts if v["service"] == "search"]
+        assert (results.index("pass") < 6, results[-1]) == (True, "pass")
