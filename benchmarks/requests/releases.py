@@ -1,7 +1,8 @@
 """The gate, on the `composed` services: at random times, one state meets each kind of release for an hour.
 
 Every release has a cold first window, and moves latency by a few per cent. A canary takes a tenth of the requests.
-It shares the service's recorded noise, and has more of its own, as another host would.
+It shares the service's recorded noise, and has more of its own, as another host would. One that warms up
+is three times slower at first, and evenly less so for half an hour.
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ from perfward.engine.fleet import Fleet
 
 HOUR, TIMES, CANARY, NEW = 12, 12, 0.1, "new"
 KINDS = {"healthy": (1.0, 0.0), "1.5 times slower": (1.5, 0.0), "fails 5%": (1.0, 0.05)}
+LATER_KINDS = {"warms up": (np.maximum(np.linspace(3, 3 - (HOUR - 1) / 3, HOUR), 1)[:, None], 0.0)}  # drawn apart
 BUSY = 3000  # requests a window, which is ten a second
 NOW = 2**42
 
@@ -41,7 +43,7 @@ def quiet_times(rng: Rng, service: Service) -> list[int]:
 
 
 def rollout(rng: Rng, sources: Sources, service: Service, first: int, kind: str, canary: bool) -> Iterator[dict]:
-    span, model, (slower, failing) = slice(first, first + HOUR), service.model, KINDS[kind]
+    span, model, (slower, failing) = slice(first, first + HOUR), service.model, (KINDS | LATER_KINDS)[kind]
     cold = np.eye(HOUR, 1)
     count = rng.binomial(service.count[span], CANARY if canary else 1.0)
     factor = slower * np.exp(rng.normal(0, 0.03)) * rng.uniform(1.2, 2) ** cold
@@ -105,11 +107,11 @@ def report(outcomes: dict[tuple[bool, str], list[Outcome]]) -> None:
 def run(sources: Sources, seeds: Sequence[int]) -> None:
     outcomes = defaultdict(list)
     for seed in seeds:
-        rng = np.random.default_rng([seed, 1])
+        rng, later = np.random.default_rng([seed, 1]), np.random.default_rng([seed, 2])
         for service in suite("composed", sources, seed):
             times = quiet_times(rng, service)
             for time, stored in zip(times, states(service, times), strict=True):
-                for canary, kind in ((canary, kind) for canary in (False, True) for kind in KINDS):
-                    hour = list(rollout(rng, sources, service, time, kind, canary))
+                for canary, kind in ((canary, kind) for canary in (False, True) for kind in KINDS | LATER_KINDS):
+                    hour = list(rollout(rng if kind in KINDS else later, sources, service, time, kind, canary))
                     outcomes[canary, kind].append(ask(service.name, stored, hour))
     report(outcomes)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as the command does, before numpy is loaded
 
-from benchmarks.speed import large, offline, online
+from benchmarks.speed import large, limits, offline, online
 
 PARTS = {
     part.__name__: part
@@ -19,6 +19,8 @@ PARTS = {
         offline.memory,
         online.backlog,
         online.live,
+        limits.abuse,
+        limits.corrections,
         large.fleet,
     )
 }

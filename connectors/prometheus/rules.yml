@@ -124,8 +124,9 @@ groups:
 
       - alert: PerfwardWindowsStopped
         # A window arrives when it ends, so this is two missed windows and two minutes of grace.
+        # After a day the service is taken as retired, as every preview environment is in the end.
         expr: |
-          max without (instance, pod, exported_service, exported_namespace, severity) (label_replace(label_replace(time() - perfward_last_window_timestamp_seconds > 4 * perfward_window_seconds + 120 unless on (instance, service, exported_service) (perfward_last_window_timestamp_seconds < ignoring (instance, pod) group_left () max without (instance, pod) (perfward_last_window_timestamp_seconds)), "service", "$1", "exported_service", "(.+)"), "namespace", "$1", "exported_namespace", "(.+)"))
+          max without (instance, pod, exported_service, exported_namespace, severity) (label_replace(label_replace(time() - perfward_last_window_timestamp_seconds > 4 * perfward_window_seconds + 120 < 4 * perfward_window_seconds + 86400 unless on (instance, service, exported_service) (perfward_last_window_timestamp_seconds < ignoring (instance, pod) group_left () max without (instance, pod) (perfward_last_window_timestamp_seconds)), "service", "$1", "exported_service", "(.+)"), "namespace", "$1", "exported_namespace", "(.+)"))
         for: 2m
         labels:
           severity: warning
@@ -313,7 +314,7 @@ groups:
         annotations:
           summary: "Reconfiguring {{ $labels.service }} failed"
           description: >-
-            {{ if eq $labels.step "stuck" }}The change could not be undone, so the server's settings are unknown.
+            {{ if eq $labels.step "stuck" }}The server's settings are unknown, or wrong, and have to be set by hand.
             {{- else if eq $labels.step "failed" "rolled_back" "superseded" }}The server has no change of perfward's.
             {{- else }}The change is still in place, and its rollback is held up.{{ end }}
             `perfward actions list` gives the cause.

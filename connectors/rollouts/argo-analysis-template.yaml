@@ -1,4 +1,4 @@
-# Asks perfward every minute, until the release passes or fails. `pending` is neither, so it counts as inconclusive,
+# Asks perfward every minute, until the rollout passes or fails. `pending` is neither, so it counts as inconclusive,
 # and after 90 of those the rollout pauses for a person. It needs Argo Rollouts 1.8, for consecutiveSuccessLimit.
 apiVersion: argoproj.io/v1alpha1
 kind: AnalysisTemplate
@@ -7,9 +7,9 @@ metadata:
 spec:
   args:
     - name: service  # as perfward names it, such as shop/checkout
-    - name: release  # as its windows name it. Write a `+` as %2B.
+    - name: rollout  # valueFrom: {podTemplateHashValue: Latest}
     - name: url
-      value: http://perfward.monitoring:9464
+      value: http://perfward.perfward:9464
   metrics:
     - name: gate
       interval: 1m
@@ -19,7 +19,8 @@ spec:
       consecutiveSuccessLimit: 1
       failureLimit: 0
       inconclusiveLimit: 90
+      consecutiveErrorLimit: 540  # 90 minutes with no answer, at the soonest. With the default of 4, a restart aborts.
       provider:
         web:
-          url: "{{ args.url }}/api/v1/gate?service={{ args.service }}&release={{ args.release }}"
+          url: "{{ args.url }}/api/v1/gate?service={{ args.service }}&rollout={{ args.rollout }}"
           jsonPath: "{$.result}"

@@ -1,4 +1,5 @@
 # Flagger promotes once the first hook answers 200, and rolls back as soon as the second does.
+# Keep both: the second is called from the start of a rollout, and so tells perfward when that was.
 apiVersion: flagger.app/v1beta1
 kind: Canary
 metadata:
@@ -13,10 +14,10 @@ spec:
     stepWeight: 10
     maxWeight: 20
     webhooks:
-      # The service is NAMESPACE/NAME unless `metadata` has a `service`. Add a `release` there if you can template it.
+      # The service is NAMESPACE/NAME unless `metadata` has a `service`.
       - name: perfward has passed it
         type: confirm-promotion
-        url: http://perfward.monitoring:9464/api/v1/gate/pass
+        url: http://perfward.perfward:9464/api/v1/gate/pass
       - name: perfward has failed it
         type: rollback
-        url: http://perfward.monitoring:9464/api/v1/gate/fail
+        url: http://perfward.perfward:9464/api/v1/gate/fail

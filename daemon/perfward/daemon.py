@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Protocol
 from aiohttp import web
 
 from perfward import __version__, logs
+from perfward.backends import batch
 from perfward.backends.sqlite.backend import EmbeddedBackend
 from perfward.collect.collector import collect_beside
 from perfward.config.schema import Config, host_and_port
@@ -45,11 +46,11 @@ class Backend(Protocol):
 
 
 class Daemon:
-    def __init__(self, load: Callable[[], Setup], note: str = "") -> None:
+    def __init__(self, load: Callable[[], Setup], note: str = "", clock: Callable[[], int] = batch.now) -> None:
         self._load = load
         self._setup = load()
         self._started_with = self._setup.config
-        self._watch = DaemonStatus(self._setup.catalog, note)
+        self._watch = DaemonStatus(self._setup.catalog, note, clock)
         self._hangup = asyncio.Event()
         self._asking: list[asyncio.Future[str | None]] = []  # requests that wait for the next reload
         self._own_url = ""

@@ -59,11 +59,11 @@ def load_catalog(config: Config) -> Catalog:
     )
 
 
-def load_setup(config: Config) -> Setup:
+def load_setup(config: Config, needs_backend: bool = True) -> Setup:
     from perfward.collect.plan import load_plan  # these are slow to import, and `replay` needs neither
     from perfward.reconfigure.setup import load_reconfiguring
 
-    if (config.kafka is None) == (config.embedded is None):
+    if (config.kafka and config.embedded) or (needs_backend and not (config.kafka or config.embedded)):
         raise InputError("choose one source of windows: --kafka HOST:PORT (`kafka`), or --state DIR (`embedded`)")
     web, tls = config.web, None
     if web.cert_file is not None:

@@ -25,7 +25,7 @@ def web():
 
 
 def ask(web, release="2.0"):
-    return gate.ask(web.snapshot(), "s", release)
+    return gate.ask(web.snapshot(), "s", gate.Question(release))
 
 
 @pytest.mark.parametrize("signal", FAULTS)
@@ -39,7 +39,7 @@ def test_a_bad_canary_fails_pages_and_is_named(web, signal):
     assert (answer.result, answer.against, answer.canary) == ("fail", "1.0", True)
     assert signal in {own.signal for own in answer.evidence if own.result == "fail"}
     assert not web.run(8)[-1].firing
-    assert ask(web).result == "fail"
+    assert (ask(web).result, "ended as fail: Release 2.0 has " in ask(web).reason) == ("pending", True)
 
 
 def test_a_canary_that_is_slow_on_one_small_route_names_it(web):
@@ -96,9 +96,12 @@ def test_a_failed_canary_that_is_promoted_fires_until_it_is_accepted(web):
     assert (ask(web).result, ask(web).reason[:24]) == ("pass", "An operator accepted it.")
 
 
-def test_a_failed_release_that_is_tried_again_is_judged_anew(web):
-    web.canary(6, failing=0.1)
-    web.run(12)
+@pytest.mark.parametrize("pause", [1, 12])
+@pytest.mark.parametrize("before", [{"failing": 0.1}, {}])
+def test_a_release_that_is_tried_again_is_judged_anew(web, before, pause):
+    web.canary(6, **before)
+    web.run(pause)
+    assert ask(web).result == "pending"
     web.canary(1)
     assert ask(web).result == "pending"
     web.canary(11)
@@ -111,7 +114,7 @@ def test_a_failed_release_that_is_tried_again_is_judged_anew(web):
 def test_a_full_release_is_judged_against_the_references_within_an_hour(web, state, result):
     web.config = {"release": "2.0"}
     web.run(12, **state)
-    answer = ask(web, None)
+    answer = ask(web)
     assert (answer.release, answer.result, answer.against, answer.canary) == ("2.0", result, "1.0", False)
 
 
@@ -128,19 +131,11 @@ def test_an_incident_that_is_not_the_releases_does_not_fail_it(web):
 
 def test_no_data_is_never_a_pass(web):
     assert {ask(web, release).result for release in (None, "1.0", "2.0")} == {"pending"}
-    assert gate.ask(None, "nobody", "1.0").result == "pending"
+    assert gate.ask(None, "nobody", gate.Question("1.0")).result == "pending"
     web.message(kind="maintenance", until=web.time(web.index + 50))
     web.config = {"release": "2.0"}
     web.run(40)
     assert ask(web).result == "pending"
-
-
-def test_a_caller_that_names_no_release_is_not_answered_by_an_earlier_rollout(web):
-    web.canary(12)
-    assert gate.ask_about_canary(web.snapshot(), "s").result == "pass"
-    web.config = {"release": "2.0"}
-    web.run(5)
-    assert gate.ask_about_canary(web.snapshot(), "s").result == "pending"
 
 
 def test_a_restart_after_every_window_changes_no_verdict():
@@ -184,7 +179,8 @@ def test_a_slow_rollback_is_not_held_against_the_faster_release_that_it_replaces
     web.config = {"release": "2.0"}
     web.run(60, slower={"*": 0.6})
     assert pages(web.canary(12, "1.0", shared={"slower": {"*": 0.6}}, slower={"*": 1})) == 0
-    assert ask(web, "1.0").result == "pending"
+    assert (ask(web, "1.0").result, ask(web, "1.0").rollback) == ("pass", True)
+    assert web.canary(24, "1.0", shared={"slower": {"*": 0.6}}, slower={"*": 2})[-1].firing
 
 
 def test_an_old_release_that_answers_only_probes_vouches_for_nothing(web):
@@ -227,3 +223,116 @@ def test_the_cold_start_is_five_minutes_of_short_windows_too(web):
         window = beside(web.next_window(), "2.0", canary) | {"start": start + 60_000 * i, "seconds": 60}
         web.message(**window)
     assert ask(web).result == "pass"
+
+
+def refusing_canary(web, count, share, under=None, crawler=0.0):
+    """It refuses this share, on its own routes or `under` another name. A crawler's 404s go to both releases."""
+    verdicts = []
+    for _ in range(count):
+        window = beside(web.next_window(), "2.0", WebService("s", web.index, 4 * (1 - share)).window(0, {}))
+        own, other = (window["releases"][name] for name in ("2.0", "1.0"))
+        for name, route in WebService("s", web.index, 4 * share).window(0, {})["routes"].items():
+            refused = own.setdefault(under or name, {"count": 0})
+            refused["refused"] = refused.get("refused", 0) + route["count"]
+        for routes in (own, other) if crawler else ():
+            routes["/wp-admin"] = {"count": 0, "refused": round(crawler * sum(r["count"] for r in routes.values()))}
+        verdicts.append(web.message(**window))
+    return verdicts
+
+
+@pytest.mark.parametrize(
+    ("share", "under"), [(0.9, None), (1, None), (0.2, None), (0.9, "NOT_FOUND"), (1, "NOT_FOUND")]
+)
+def test_a_canary_that_refuses_what_the_other_serves_fails_and_pages(web, share, under):
+    verdicts = refusing_canary(web, 6, share, under)
+    assert "pass" not in [verdict.releases["2.0"] for verdict in verdicts]
+    assert (ask(web).result, verdicts[-1].cause.signal) == ("fail", "errors")
+    assert verdicts[-1].cause.summary.startswith("release 2.0 has refusals ")
+
+
+@pytest.mark.parametrize(("share", "under", "crawler"), [(0, None, 3), (0.25, "/wp-login", 0), (0.03, None, 0)])
+def test_refusals_that_are_the_clients_fault_do_not_fail_it(web, share, under, crawler):
+    assert (pages(refusing_canary(web, 12, share, under, crawler)), ask(web).result) == (0, "pass")
+
+
+def roll(web, canary, states):
+    """The gate's result after each window."""
+    web.config = web.config if canary else {"release": "2.0"}
+    return [(web.canary if canary else web.run)(1, **state) and ask(web).result for state in states]
+
+
+def slower(factors, route="*"):
+    return [{"slower": {route: factor}} for factor in factors]
+
+
+@pytest.mark.parametrize("canary", [True, False])
+@pytest.mark.parametrize("route", ["*", "POST /pay"])
+@pytest.mark.parametrize(
+    "factors", [(2, 1.83, 1.67, 1.5, 1.33, 1.17), (5, 4.3, 3.7, 3, 2.3, 1.7), (4, 2.8, 2.1, 1.6, 1.4, 1.2)]
+)
+def test_a_release_that_is_warming_up_is_pending_and_then_passes(web, canary, route, factors):
+    results = roll(web, canary, slower([*factors, *[1] * 10], route))
+    assert ("fail" in results, results[-1]) == (False, "pass")
+
+
+@pytest.mark.parametrize(
+    ("factors", "result"), [((4, 2.8, 2.1, 1.6, 1.4, 1.2, *[1] * 10), "pass"), ((3,) * 16, "fail")]
+)
+def test_a_canary_that_has_passed_may_warm_up_again_when_it_takes_over(web, factors, result):
+    web.canary(24)
+    assert set(roll(web, False, slower(factors))[6:]) - {"pending"} == {result}
+    assert web.fleet.services["s"].detector.requests.trials.state.established == {"pass": "2.0", "fail": "1.0"}[result]
+
+
+@pytest.mark.parametrize("canary", [True, False])
+def test_one_that_is_evenly_slow_for_half_an_hour_does_not_fail_for_good(web, canary):
+    assert roll(web, canary, slower([3] * 6 + [1] * 12))[-1] == "pass"
+
+
+@pytest.mark.parametrize("canary", [True, False])
+@pytest.mark.parametrize(
+    "states",
+    [
+        slower([4, 3, 2.4, 2, *[1.8] * 12]),
+        slower([3] * 18 + [1] * 12),
+        [{"failing": share} for share in (0.5, 0.4, 0.3, 0.2, 0.1, *[0] * 12)],
+    ],
+    ids=["it stays slow", "it takes too long", "errors are no warm-up"],
+)
+def test_what_is_no_warm_up_fails_for_good(web, canary, states):
+    results = roll(web, canary, states)
+    assert ("pass" in results, results[12:]) == (False, ["fail"] * (len(states) - 12))
+
+
+@pytest.mark.parametrize("canary", [True, False])
+def test_fifteen_times_the_errors_fail_the_gate_and_are_too_few_to_page(web, canary):
+    results = roll(web, canary, [{"failing": 0.014}] * 12)
+    assert ("pass" in results, results[-1], web.snapshot().history.incidents()) == (False, "fail", [])
+    assert ask(web).reason.startswith("Release 2.0 has errors 1.")
+
+
+def test_a_pass_says_what_is_a_little_worse(web):
+    assert roll(web, True, slower([1.13] * 12))[-1] == "pass"
+    assert ask(web).reason.startswith("It is worse than 1.0, but by too little to fail: ")
+    assert "latency 49" in ask(web).reason
+
+
+def test_two_releases_that_share_the_traffic_all_day_are_no_change_and_are_not_blamed_for_a_fault_in_both(web):
+    sides, verdicts = {"1.0": WebService("s", 1, 20), "2.0": WebService("s", 2, 20)}, []
+    for i in range(300):
+        state = State(slower={"*": 3 if i >= 288 else 1})
+        old, new = (own.window(web.time(web.index + i), {"release": name}, state) for name, own in sides.items())
+        window = beside(old, "2.0", new)
+        busier = max(sides, key=lambda name: sum(route["count"] for route in window["releases"][name].values()))
+        verdicts.append(web.message(**window | {"config": {"release": busier}}))
+    assert (pages(verdicts), verdicts[-1].cause.since, ask(web).result) == (1, {}, "pass")
+    assert [change.text for change in web.snapshot().history.config_changes()] == ["release 2.0 started beside 1.0"]
+
+
+def test_a_window_in_which_the_old_release_was_not_scraped_does_not_make_the_canary_the_yardstick(web):
+    web.canary(2, failing=0.1)
+    web.config = {"release": "2.0"}
+    web.run(1, busier={"*": 0.1}, failing=0.1)
+    web.config = {"release": "1.0"}
+    web.canary(5, failing=0.1)
+    assert (ask(web).result, ask(web).against) == ("fail", "1.0")

@@ -23,7 +23,7 @@ def sample(throughput, offered=400.0, time=0, **config):
 
 
 def scored(baseline, throughput):
-    return score(baseline, sample(throughput), throughput, expect(baseline, sample(throughput)))
+    return score(baseline, sample(throughput), throughput, expect(baseline, sample(throughput)), baseline.policy.alpha)
 
 
 @pytest.fixture

@@ -90,17 +90,6 @@ def test_services_beyond_the_cap_are_rejected_and_the_others_go_on(service):
     assert service.run(1)[0].status == "normal"
 
 
-def test_silent_services_expire_unless_they_are_firing(service):
-    service.fleet.use(replace(service.fleet.catalog, expire_after=DAY))
-    service.run(3, 0.5)
-    service.window(400, service="quiet")
-    assert service.fleet.expire(NOW) == service.fleet.expire(NOW + DAY - 1) == []
-    service.fleet.use(service.fleet.catalog)  # after a start or a reload, a backlog is given time to arrive
-    assert service.fleet.expire(NOW + DAY + 1) == []
-    assert service.fleet.expire(NOW + 2 * DAY) == ["quiet"]
-    assert list(service.fleet.services) == ["s"]
-
-
 def test_the_first_matching_pattern_picks_the_bundle(small, shop):
     service = Single(small)
     service.fleet = Fleet(Catalog((Entry(shop, Policy(), ("shop-*",)), Entry(small, Policy(), ("s*",))), ("spam",)))

@@ -26,15 +26,15 @@ def test_version_1(tmp_path):
     fleet = Fleet(Catalog((Entry(Model(bundle), Policy()),)))
     for name, parts in store.services():
         fleet.restore(name, parts)
-    last = json.loads(store.read("verdicts", 0, "shop", 1000)[-1][1])
-    assert json.loads(store.read("rejected", 0, None, 10)[0][1])["reason_code"] == "not_json"
+    last = json.loads(list(store.read("verdicts", 0, "shop"))[-1][1])
+    assert json.loads(list(store.read("rejected", 0, None))[-1][1])["reason_code"] == "not_json"
     store.close()
 
     history = fleet.services["shop"].history
     assert (bundle.runs, bundle.id) == (360, last["bundle_id"])
     assert (len(history.points()), len(history.incidents()), len(history.config_changes())) == (100, 2, 1)
-    assert [(entry.kind, entry.note) for entry in fleet.audit["shop"]] == [("maintenance", "planned")]
-    assert [entry.kind for entry in fleet.audit["gone"]] == ["forget"]
+    assert [(entry.kind, entry.note) for entry in fleet.audit.entries["shop"]] == [("maintenance", "planned")]
+    assert [entry.kind for entry in fleet.audit.entries["gone"]] == ["forget"]
 
     verdicts = [fleet.handle(line, NOW) for line in (V1 / "next.jsonl").read_bytes().splitlines()]
     assert [verdict.incident_id for verdict in verdicts[:5]] == [last["incident_id"]] * 4 + [None]

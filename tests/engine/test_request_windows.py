@@ -142,9 +142,14 @@ def both(small, **sensitivity):
     return run
 
 
-def test_a_window_that_a_bundle_can_judge_is_judged_by_throughput_alone(small):
-    run = both(small)
-    assert (pages(run(6, failing=0.5)), pages(run(6, health=0.7))) == (0, 1)
+@pytest.mark.parametrize(
+    ("sensitivity", "paged"),
+    [({}, [1, 1, 1]), ({"signals": ("throughput",)}, [0, 0, 1]), ({"signals": ("errors",)}, [1, 0, 0])],
+)
+def test_every_signal_of_a_window_is_judged_unless_it_is_turned_off(small, sensitivity, paged):
+    run = both(small, **sensitivity)
+    faults = {"failing": 0.5}, {"slower": {"*": 3}}, {"health": 0.7}
+    assert [pages(run(6, **fault) + run(30)) for fault in faults] == paged
 
 
 def test_throughput_and_requests_share_one_incident(small):

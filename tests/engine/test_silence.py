@@ -1,7 +1,7 @@
 import pytest
 
 from perfward.engine.history import History
-from perfward.engine.silence import is_silent, silences
+from perfward.engine.silence import present_silence, silences
 from perfward.model.space import Condition, Space
 from perfward.model.verdict import Verdict
 from perfward.model.window import Window
@@ -33,7 +33,7 @@ def history(throughputs):
     ],
 )
 def test_only_a_sudden_and_unusual_silence_counts(throughputs, silent):
-    assert is_silent(history(throughputs)) is silent
+    assert bool(present_silence(history(throughputs))) is silent
 
 
 def test_a_silence_has_its_start_its_end_and_the_throughput_before():

@@ -12,10 +12,10 @@ import pytest
 from tests.support.backends import Kafka, Sqlite
 from tests.support.kafka import by_service
 from tests.support.mixed import BROKEN
-from tests.support.processes import perfward
+from tests.support.processes import clock_at, perfward
 from tests.support.release import SURFACE
 from tests.support.request_windows import request_lines, request_windows
-from tests.support.simulated import as_line, replayed, shop_windows, write_shop_files
+from tests.support.simulated import EPOCH, WINDOW, as_line, replayed, shop_windows, write_shop_files
 
 STATUSES = ("normal", "anomalous", "unknown", "rejected", "duplicate", "late")
 
@@ -178,12 +178,13 @@ def test_after_kill_9_in_an_incident_the_metrics_return_and_the_incident_goes_on
     def series():
         return sorted(line for line in backend.daemon.get("/metrics").text.splitlines() if '{service="' in line)
 
-    backend.start()
+    backend.configure(limits={"max_future": "1d"})
+    backend.start(patch=clock_at(EPOCH + 210 * WINDOW))
     backend.send(lines[:stop])
     assert_counted(backend, expected[:stop])
     before = series()
     backend.daemon.kill()
-    backend.start()
+    backend.start(patch=clock_at(EPOCH + 211 * WINDOW))
     assert series() == before
     assert backend.daemon.metric("perfward_anomaly_firing") == dict.fromkeys(services, 1)
     assert backend.daemon.metric("perfward_p_value") == {verdict["service"]: verdict["p_value"] for verdict in last}

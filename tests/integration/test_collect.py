@@ -237,11 +237,11 @@ SPAN = ("--since", "2026-01-05T00:00:00Z", "--until", T0 + WINDOWS * WINDOW)
 
 def test_the_command_writes_a_range_and_keeps_the_old_file_if_it_fails(server, tmp_path):
     out, names = tmp_path / "w.jsonl", [f"--set={name}={value}" for name, value in NAMES.items()]
-    result = perfward("collect", server.address, *names, *SPAN, "--out", out)
+    result = perfward("collect", server.address, "--preset=histogram", *names, *SPAN, "--out", out)
     assert "left out as not_scraped: 5" in result.stderr
     expected = b"".join(msgspec.json.encode(record) + b"\n" for _, record in collect(server.url).windows)
     assert out.read_bytes() == expected
-    result = perfward("collect", server.address, *SPAN, "--out", out)
+    result = perfward("collect", server.address, "--preset=histogram", *SPAN, "--out", out)
     assert (result.returncode, out.read_bytes()) == (2, expected)
     assert "This finds nothing: sum by (job)" in result.stderr
 

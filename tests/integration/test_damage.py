@@ -11,8 +11,8 @@ from perfward.backends.sqlite.database import DamageError
 from tests.support.backends import Kafka, Sqlite
 from tests.support.kafka import Broker, Deployment, by_service
 from tests.support.mixed import mixed_lines
-from tests.support.processes import eventually, perfward
-from tests.support.simulated import replayed, write_shop_files
+from tests.support.processes import clock_at, eventually, perfward
+from tests.support.simulated import EPOCH, WINDOW, replayed, write_shop_files
 
 FAIL_AFTER_LEARNING = """
 from perfward.detection.detector import Detector
@@ -78,7 +78,8 @@ def test_a_bundle_of_another_unit_does_not_end_an_incident(backend, start, lines
     space.write_text(space.read_text().replace("unit: requests", "") + "\nunit: bytes\n")
     built = perfward("profiles", "build", "--space", space, tmp_path / "measurements.csv", "--out", tmp_path / "bytes")
     assert built.returncode == 0, built.stderr
-    backend.start()
+    then = clock_at(EPOCH + 70 * WINDOW)
+    backend.start(patch=then)
     backend.send(lines[:280])
     backend.wait_for_metric("perfward_anomaly_firing", dict.fromkeys(by_service(lines), 1))
     right = json.loads(backend.config.read_text())["profiles"]
@@ -87,7 +88,7 @@ def test_a_bundle_of_another_unit_does_not_end_an_incident(backend, start, lines
     assert backend.daemon.stop() == 0
     stops(start("--config", backend.config), "is firing", "'requests'", "'bytes'")
     backend.configure(profiles=right)
-    backend.start()
+    backend.start(patch=then)
     backend.wait_for_metric("perfward_anomaly_firing", dict.fromkeys(by_service(lines), 1))
 
 

@@ -15,8 +15,8 @@ from perfward.backends.kafka.topics import Cluster
 from perfward.config.file import read_config
 from tests.support.kafka import Broker, Deployment
 from tests.support.mixed import mixed_lines
-from tests.support.processes import eventually
-from tests.support.simulated import replayed
+from tests.support.processes import clock_at, eventually
+from tests.support.simulated import EPOCH, WINDOW, replayed
 
 SHOPS, WEBS = 8, 4
 SERVICES = SHOPS + WEBS
@@ -88,15 +88,16 @@ def test_kill_9_at_random_moments(start, site, lines, expected):
     site.assert_verdicts(expected)
 
 
-def test_workers_join_and_leave_and_an_incident_moves_with_its_service(start, site, lines, expected):
+def test_workers_join_and_leave_and_an_incident_moves_with_its_service(start, site, lines, expected, monkeypatch):
     def shared(*daemons):
         parts = [firing(daemon) for daemon in daemons]
         return all(parts) and sum(map(len, parts)) == len(set().union(*parts)) == SERVICES
 
-    first = start("--config", site.config).ready()
+    monkeypatch.setenv("PERFWARD_LIMITS__MAX_FUTURE", "7d")
+    first = start("--config", site.config, patch=clock_at(EPOCH + 70 * WINDOW)).ready()
     site.send(lines[: 70 * SERVICES])
     eventually(lambda: shared(first), "every service to fire")
-    second = start("--config", site.config).ready()
+    second = start("--config", site.config, patch=clock_at(EPOCH + 70 * WINDOW)).ready()
     eventually(lambda: shared(first, second), "each incident on exactly one worker, with no new window")
     with Load(site, lines[70 * SERVICES :]):
         third = start("--config", site.config).ready()

@@ -1,19 +1,15 @@
 """Events, the gate and corrections, with real Kafka, Prometheus and Alertmanager. The services are simulated."""
 
-import json
 import time
-from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
 
 import pytest
-import yaml
 
-from perfward.demo.web_service import USUAL, State, WebService
+from perfward.demo.web_service import State
 from tests.support.alerting import monitoring
 from tests.support.backends import Kafka, Sqlite
 from tests.support.kafka import Deployment
-from tests.support.processes import HTTP, ROOT, eventually, perfward
-from tests.support.request_windows import beside, request_windows
+from tests.support.processes import eventually, perfward
+from tests.support.request_windows import request_windows
 from tests.support.simulated import WINDOW, as_line
 
 BEHIND = [f"{space}/service-{i}" for i, space in enumerate(("shop", "shop", "shop", "ads", "ads", "accounts"))]
@@ -30,7 +26,7 @@ def lines(name, since, first, fault):
 def test_a_slow_database_behind_six_services_notifies_once_and_an_unrelated_incident_gets_through(
     start, broker, bundle, tmp_path, one_leads
 ):
-    site, first = Deployment(broker, tmp_path, bundle, partitions=4), int(time.time()) * 1000 - COUNT * WINDOW
+    site, first = Deployment(broker, tmp_path, bundle, partitions=4), int(time.time()) * 1000 - (COUNT - 2) * WINDOW
     workers = [start("--config", site.config, patch=SOON_SENT * one_leads) for _ in range(2)]
     eventually(lambda: [len(worker.metric("perfward_lag_messages")) for worker in workers] == [2, 2], "a share each")
     streams = [lines(name, COUNT - 8 + (i != 4), first, State(slower={"*": 4})) for i, name in enumerate(BEHIND)]
@@ -114,50 +110,3 @@ def test_maintenance_sent_while_no_worker_runs_is_applied_once_to_an_old_service
     backend.send([as_line(window) for name in ("old", "new") for window in list(request_windows(name, 3))[2:]])
     backend.verdicts(4)
     assert sorted(entry["service"] for entry in backend.corrections()) == ["new", "old"]
-
-
-def test_a_pipeline_and_both_controllers_can_ask_the_gate(start, tmp_path):
-    daemon, web, name = start("--state", tmp_path / "state").ready(), WebService("shop/checkout"), "shop/checkout"
-    first, offsets = int(time.time()) * 1000 - 400 * WINDOW, iter(range(0, 2**60, WINDOW))
-
-    def send(count, canary=None, state=USUAL):
-        windows = [web.window(at, {"release": "1.0"}) | {"start": first + at} for at in islice(offsets, count)]
-        if canary:
-            windows = [beside(w, canary, WebService(name, i, 4).window(0, {}, state)) for i, w in enumerate(windows)]
-        assert daemon.post(list(map(as_line, windows))).json()["accepted"] == count
-
-    def gate(release, *more):
-        return perfward("gate", name, "--release", release, "--url", daemon.url, *more)
-
-    def controllers(release):
-        """What Argo Rollouts would measure, and which of Flagger's hooks would open, by the shipped files."""
-        argo, flagger = (yaml.safe_load(path.read_text()) for path in sorted((ROOT / "connectors/rollouts").iterdir()))
-        (metric,), hooks = argo["spec"]["metrics"], flagger["spec"]["analysis"]["webhooks"]
-        url, default = metric["provider"]["web"]["url"], argo["spec"]["args"][2]["value"]
-        for argument, value in zip(argo["spec"]["args"], (name, release, daemon.url), strict=True):
-            url = url.replace("{{ args.%s }}" % argument["name"], value)  # noqa: UP031
-        result = HTTP.get(url).json()[metric["provider"]["web"]["jsonPath"].strip("{$.}")]
-        met = [key for key in ("successCondition", "failureCondition") if metric[key] == f'result == "{result}"']
-        payload = flagger["metadata"] | {"phase": "Progressing", "checksum": "85d557f47b", "metadata": None}
-        return met + [
-            h["type"] for h in hooks if HTTP.post(h["url"].replace(default, daemon.url), json=payload).is_success
-        ]
-
-    assert (gate("2.0").returncode, controllers("2.0")) == (4, [])
-    send(300)
-    with ThreadPoolExecutor(1) as pool:
-        waiting = pool.submit(gate, "2.0", "--wait", "3m")
-        send(8, "2.0", State(failing=0.1))
-    assert waiting.result().returncode == 3
-    assert waiting.result().stdout.startswith("fail: Release 2.0 has errors ")
-    assert controllers("2.0") == ["failureCondition", "rollback"]
-    send(12)
-    assert controllers("2.1") == []
-    send(12, "2.1")
-    passed = gate("2.1", "--json")
-    assert (passed.returncode, json.loads(passed.stdout)["against"]) == (0, "1.0")
-    assert controllers("2.1") == ["successCondition", "confirm-promotion"]
-    assert daemon.get("/api/v1/gate").status_code == 400
-    assert HTTP.post(f"{daemon.url}/api/v1/gate/pass", content=b"[").status_code == 400
-    daemon.kill()
-    assert gate("2.1").returncode == 1

@@ -9,9 +9,9 @@ from playwright.sync_api import expect, sync_playwright
 
 from perfward.demo.web_service import State
 from tests.support.fleet import ACCENTED, BEHIND_DATABASE, CANARY, HUNG, SLOW_ROUTE, STOPPED, fleet_lines
-from tests.support.processes import Daemon, perfward, program
+from tests.support.processes import Daemon, clock_at, perfward, program
 from tests.support.request_windows import request_windows
-from tests.support.simulated import WINDOW, as_line, shop_windows
+from tests.support.simulated import EPOCH, WINDOW, as_line, shop_windows
 
 HOSTILE = "</title><img src=x onerror=alert(1)> {{ 7*7 }} \"a/b?c&d#\\'"
 SETTING = "</svg><script>alert(1)</script>"
@@ -259,12 +259,13 @@ def test_every_service_that_ends_firing_is_drawn_in_a_report(page, tmp_path):
 
 
 def test_users_text_stays_text_and_the_pages_are_part_of_the_stored_state(page, start, bundle, lines, tmp_path):
-    daemon = start("--profiles", bundle, "--state", tmp_path).ready()
+    arguments, then = ("--profiles", bundle, "--state", tmp_path), clock_at(EPOCH + 300 * WINDOW)
+    daemon = start(*arguments, patch=then).ready()
     page.goto(daemon.url)
     assert "No windows have reached this daemon" in page.inner_text("main")
     daemon.post(lines)
     daemon.kill()
-    daemon = start("--profiles", bundle, "--state", tmp_path).ready()
+    daemon = start(*arguments, patch=then).ready()
     chart = visit(page, daemon, HOSTILE)
     zoomed(chart, page.get_by_role("button", name="All", exact=True).click)
     assert chart.locator(".firing_marks path").count() == 2

@@ -216,8 +216,23 @@ def test_a_failed_release_is_rolled_back_to_the_one_before(canary):
 
 def test_a_failed_canary_is_never_put_back_as_the_release():
     world = RolloutWorld(True, works=False, pace=Pace(0, 1))
-    assert world.windows(30)[:5] == [*DONE, "unverified", "kept"]
+    assert world.windows(30) == [*DONE, "unverified", "stuck"]
+    assert ("set release = 1.4.2 by hand" in world.event("stuck").detail, "s" in world.ledger.holds) == (True, True)
     assert ("rolling_back" in world.runs, world.servers["s"]["release"]) == (False, "1.4.2")
+
+
+def test_a_rollback_that_does_not_help_is_left_in_place_and_not_called_kept():
+    world = RolloutWorld(False)
+    world.fault = lambda _: {"slower": {"*": 2}}
+    assert world.windows(30) == [*DONE, "not_helped", "left_in_place"]
+    assert (world.servers["s"]["release"], world.ledger.holds) == ("1.4.2", {})
+
+
+def test_an_autoscalers_step_does_not_undo_a_change_that_helped():
+    world = WebWorld().shrink(SLOW, replicas=8)
+    world.until("applied")
+    world.servers["s"]["replicas"] = 4
+    assert world.windows(10) == [*DONE, "kept"]
 
 
 def test_a_failed_release_waits_for_approval_and_needs_to_be_allowed():

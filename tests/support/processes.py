@@ -62,6 +62,14 @@ def perfward(*arguments, env=None, program=None):
     return subprocess.run(command, capture_output=True, text=True, timeout=240, env=os.environ | (env or {}))
 
 
+def clock_at(milliseconds):
+    """A patch that starts the daemon's clock at this time. Windows that are long past do not fire."""
+    return (
+        "import time; from perfward.backends import batch\n"
+        f"batch.now = lambda ahead={milliseconds} - batch.now(): time.time_ns() // 1_000_000 + ahead\n"
+    )
+
+
 class Process:
     def __init__(self, command, log, **options):
         self.log = log

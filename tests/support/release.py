@@ -14,7 +14,9 @@ FAULT_ENDS = "2026-01-05T06:40:00Z"
 
 def assert_restored(daemon):
     """Before any new window, the daemon shows what the release knew."""
-    assert daemon.metric("perfward_anomaly_firing") == {"failing": 1, "healthy": 0}
+    assert ["It was in an incident then" in daemon.get("/service", name=name).text for name in LAST] == [
+        name == "failing" for name in LAST
+    ]
     assert daemon.metric("perfward_expected_throughput") == {name: v["expected"] for name, v in LAST.items()}
     trail = [json.loads(line) for line in daemon.get("/api/v1/corrections").text.splitlines()]
     assert [(entry["service"], entry["kind"], entry["note"]) for entry in trail] == [

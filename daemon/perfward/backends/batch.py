@@ -22,9 +22,13 @@ def now() -> int:
     return time.time_ns() // 1_000_000
 
 
+def uptime() -> int:
+    return time.monotonic_ns() // 1_000_000
+
+
 def judge(status: DaemonStatus, fleet: Fleet, messages: Sequence[bytes]) -> list[Outcome]:
     began = time.perf_counter()
-    outcomes = fleet.handle_all(messages, now())
+    outcomes = fleet.handle_all(messages, status.now())
     status.totals["scoring_seconds"] += time.perf_counter() - began
     if fleet.failure is not None:
         services = sorted({o.service or "" for o in outcomes if isinstance(o, Refusal) and o.reason_code == SET_ASIDE})

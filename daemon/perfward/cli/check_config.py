@@ -7,27 +7,33 @@ from typing import Annotated
 
 import typer
 
-from perfward.cli.options import ConfigFile, configuration
+from perfward.cli.options import Brokers, ConfigFile, Listen, Profiles, State, configuration
 from perfward.errors import InputError
 
 
 def check_config(
     file: Annotated[Path | None, typer.Argument(metavar="FILE", help="The same as --config.")] = None,
     config: ConfigFile = None,
+    profiles: Profiles = None,
+    kafka: Brokers = None,
+    state: State = None,
+    listen: Listen = None,
 ) -> None:
-    """Check a configuration, with its bundles, secrets and certificates. Connects to nothing."""
+    """Check a configuration, with its bundles, secrets, certificates and any flags of `run`. Connects to nothing."""
     from perfward.backends.kafka.clients import Connection
     from perfward.detection.requests.sensitivity import Sensitivity
     from perfward.startup import load_setup
 
     if (path := file or config) is None:
         raise InputError("name the file to check: perfward check-config FILE")
-    setup = load_setup(configuration(path))
-    if kafka := setup.config.kafka:
-        protocol = Connection(kafka).settings()["security.protocol"]
-        source = f"{kafka.topics.windows} on {', '.join(kafka.brokers)} ({protocol})"
-    else:
+    setup = load_setup(configuration(path, profiles, kafka, state, listen), needs_backend=False)
+    if cluster := setup.config.kafka:
+        protocol = Connection(cluster).settings()["security.protocol"]
+        source = f"{cluster.topics.windows} on {', '.join(cluster.brokers)} ({protocol})"
+    elif setup.config.embedded:
         source = "POST /api/v1/windows"
+    else:
+        source = "what `run` is given: it needs --state DIR or --kafka HOST:PORT"
     print(f"{path} is valid.\nWindows come from {source}. HTTP is served on {setup.config.web.listen_address}.")
     if plan := setup.collect:
         sources = ", ".join(recipe.name for recipe in plan.recipes)

@@ -45,9 +45,7 @@ def collect(
         raise InputError("a past range is written to a file; to send it, drop --since and set collect.backfill")
     if kafka and url:
         raise InputError("give --kafka or --url, not both")
-    # As the daemon does for the same file. The bare command keeps giving the throughput windows that it always has.
-    usual = "requests" if config and not names else "histogram"
-    settings, plan = options.collect_configuration(config, prometheus, preset, names, window, kafka, usual)
+    settings, plan = options.collect_configuration(config, prometheus, preset, names, window, kafka)
     if since is None:
         _follow(settings, plan, _sink(settings, url), listen)
     else:

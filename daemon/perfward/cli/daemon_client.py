@@ -28,7 +28,7 @@ def operator() -> str:
 def ask(
     web: Web, url: str | None, path: str, body: bytes | None = None, token_file: Path | None = None
 ) -> list[dict[str, Any]]:
-    """The lines of the answer to a POST of `body`, or to a GET."""
+    """The lines of the answer to a POST of `body`, or of every page of that to a GET."""
     import json
     import ssl
 
@@ -49,13 +49,17 @@ def ask(
         trust.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     shown = url.rpartition("@")[2]
     try:
-        method = "POST" if body else "GET"
-        response = httpx.request(
-            method, url.rstrip("/") + path, content=body, headers=headers, verify=trust, timeout=60
-        )
-        lines = [json.loads(line) for line in response.content.splitlines()]
-        if response.is_success:
-            return lines
+        address, earlier = httpx.URL(url.rstrip("/") + path), []
+        while True:
+            method = "POST" if body else "GET"
+            response = httpx.request(method, address, content=body, headers=headers, verify=trust, timeout=60)
+            lines = [json.loads(line) for line in response.content.splitlines()]
+            if not response.is_success:
+                break
+            earlier += lines
+            if "next" not in response.links:
+                return earlier
+            address = address.copy_set_param("after", response.headers["Perfward-After"])
         if response.status_code == 422:
             first = lines[0]["errors"][0]
             raise InputError(first["reason"], first.get("reason_code", "invalid"))

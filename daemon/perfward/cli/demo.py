@@ -53,7 +53,7 @@ def demo(
         flags = {"profiles": [{"bundle": f"{folder}/bundle"}], "embedded.state": folder, "web.listen_address": listen}
         flags["web.external_url"] = os.environ.get("PERFWARD_WEB__EXTERNAL_URL")  # the demo takes no other variable
         config = read_config(None, {}, flags | {"log.level": "error"})
-        daemon = Daemon(lambda: load_setup(config), NOTICE)
+        daemon = Daemon(lambda: load_setup(config), NOTICE, cast.now)
         asyncio.run(daemon.run(lambda backend, address: story.tell(cast, backend, address, speed, say)))
 
 

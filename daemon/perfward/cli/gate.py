@@ -20,7 +20,7 @@ POLL_SECONDS = 5.0
 def gate(
     service: Annotated[str, typer.Argument(metavar="SERVICE")],
     release: Annotated[
-        str | None, typer.Option(help="As the service's windows name it. [default: the newest that has been seen]")
+        str | None, typer.Option(help="As the service's windows name it. [default: with --wait, the next to begin]")
     ] = None,
     wait: Annotated[
         str, typer.Option(metavar="DURATION", help="How long to wait for a result, such as 1h.", show_default=False)
@@ -37,11 +37,17 @@ def gate(
     from perfward.model.wording import SIGNAL_NAMES, figure
 
     web, deadline, told = configuration(config).web, time.monotonic() + read_duration(wait, "--wait") / 1000, ""
-    path = "/api/v1/gate?" + urlencode({"service": service} | ({} if release is None else {"release": release}))
+    query = {"service": service}
+    if release and release.strip():
+        query["release"] = release
+    elif deadline > time.monotonic():
+        query["since"] = "now"
     while True:
         left = deadline - time.monotonic()
         try:
-            (answer,) = ask(web, url, path, None, token_file)
+            (answer,) = ask(web, url, f"/api/v1/gate?{urlencode(query)}", None, token_file)
+            if answer.get("since"):
+                query["since"] = answer["since"]
             if answer["result"] != "pending" or left <= 0:
                 break
             news = answer["reason"]
@@ -59,5 +65,6 @@ def gate(
         for own in answer["evidence"]:
             observed, expected = (figure(own["signal"], own[key]) for key in ("observed", "expected"))
             where = f" on {own['route']}" if own["route"] else ""
-            print(f"  {own['result']:8}{SIGNAL_NAMES[own['signal']]}{where} {observed} against {expected}")
+            name = "refusals" if own.get("refused") else SIGNAL_NAMES[own["signal"]]
+            print(f"  {own['result']:8}{name}{where} {observed} against {expected}")
     raise typer.Exit(EXIT_CODES[answer["result"]])

@@ -89,7 +89,7 @@ def _plan(
     if earlier and not config and force and not preset:
         section = read_config(earlier, {}, {}).collect
         preset = "requests" if section and [source.preset for source in section.sources] == ["histogram"] else None
-    plan = options.collect_configuration(config or earlier, url, preset, names, window, usual="requests")[1]
+    plan = options.collect_configuration(config or earlier, url, preset, names, window)[1]
     if len(plan.recipes) > 1:
         raise InputError("a bundle is built from one source; choose it with --preset, or leave one in collect.sources")
     return plan

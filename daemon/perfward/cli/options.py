@@ -21,6 +21,7 @@ Profiles = Annotated[
     typer.Option("--profiles", metavar="BUNDLE", help="A bundle for every service. Request windows need none."),
 ]
 Brokers = Annotated[str | None, typer.Option("--kafka", metavar="HOST:PORT", help="Kafka brokers, comma-separated.")]
+State = Annotated[Path | None, typer.Option(metavar="DIR", help="The state folder of a daemon with no broker.")]
 Listen = Annotated[
     str | None,
     typer.Option("--web.listen-address", metavar="HOST:PORT", help="Where to serve. [default: 127.0.0.1:9464]"),

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 Address = Annotated[str | None, typer.Argument(metavar="PROMETHEUS", help="Such as http://127.0.0.1:9090.")]
 PresetName = Annotated[
     str | None,
-    typer.Option("--preset", metavar="NAME", help="requests, wildfly, node-disk or histogram."),
+    typer.Option("--preset", metavar="NAME", help="requests, wildfly, node-disk or histogram. [default: requests]"),
 ]
 Names = Annotated[
     list[str] | None,
@@ -46,9 +46,7 @@ def collect_configuration(
     names: list[str] | None,
     window: str | None,
     kafka: str | None = None,
-    usual: str = "histogram",
 ) -> tuple[Config, Plan]:
-    """`usual` is the preset if nothing names one."""
     from msgspec.structs import replace
 
     from perfward.collect.plan import load_plan
@@ -64,7 +62,7 @@ def collect_configuration(
         raise missing
     sources = config.collect.sources
     if preset or not sources:
-        sources = tuple(s for s in sources if s.preset == preset) or (Source(preset=preset or usual),)
+        sources = tuple(s for s in sources if s.preset == preset) or (Source(preset=preset or "requests"),)
     given = {}
     for pair in names or ():
         name, equals, value = pair.partition("=")

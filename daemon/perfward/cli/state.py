@@ -8,15 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from perfward.cli.options import Brokers, ConfigFile, configuration, progress, refuse_to_overwrite
+from perfward.cli.options import Brokers, ConfigFile, State, configuration, progress, refuse_to_overwrite
 from perfward.errors import InputError
 
 if TYPE_CHECKING:
     from perfward.config.schema import Config
 
 app = typer.Typer(no_args_is_help=True, help="Back up, restore or move the daemon's state. The daemon may be running.")
-
-State = Annotated[Path | None, typer.Option(metavar="DIR", help="The state folder of a daemon with no broker.")]
 
 
 @app.command()

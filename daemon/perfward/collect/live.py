@@ -74,11 +74,15 @@ class _Follower:
         self._sent: dict[str, int] = {}
         self._not_before, self._failures = 0, 0
         self._said: set[str] = set()
+        self._ticked = 0
         if isinstance(recipe, Recipe) and recipe.demand is None:
             log.warning(NO_DEMAND, extra={"source": recipe.name})
 
     def tick(self) -> None:
         health, plan, source = self._health, self._plan, {"source": self._recipe.name}
+        before, self._ticked = self._ticked, batch.now()
+        if self._ticked < before - plan.window:  # the clock has jumped back, so these may lie far ahead
+            self._cursor, self._not_before = None, 0
         try:
             if not self._sink_is_open() or batch.now() < self._not_before:
                 return

@@ -70,6 +70,10 @@ class Cast:
 
     def __init__(self, shop: Shop) -> None:
         self._shop, self._web = shop, (WebService(CHECKOUT, 1), WebService(CATALOG, 2, rate=200))
+        self.story_time: int | None = None  # while it is being told
+
+    def now(self) -> int:
+        return self.story_time or time.time_ns() // 1_000_000
 
     def windows(self, start: int, scene: Scene) -> list[Record]:
         records = [self._shop.window(start, scene.config, scene.health)]
@@ -100,6 +104,7 @@ async def tell(cast: Cast, daemon: EmbeddedBackend, address: str, speed: float, 
         say(f"\n[bold]{str(moments[0][0]['start'])[11:16]}  {scene.title}.[/] {scene.text}")
         verdicts = []
         for records in moments:
+            cast.story_time = read_time(records[0]["start"], "start") + WINDOW
             for verdict in await daemon.ingest(list(map(msgspec.json.encode, records))):
                 assert isinstance(verdict, Verdict)
                 verdicts.append(verdict)
@@ -111,6 +116,7 @@ async def tell(cast: Cast, daemon: EmbeddedBackend, address: str, speed: float, 
             say(_quiet_line([verdict for verdict in verdicts if verdict.service == scene.about], scene))
         next_start = read_time(verdicts[-1].start, "start") + WINDOW
     say(f"\nThe story is over. Each service now sends a window every five minutes; still serving on {address}")
+    cast.story_time = None
     while True:
         due = range(next_start, time.time_ns() // 1_000_000 - WINDOW, WINDOW)
         await daemon.ingest([msgspec.json.encode(one) for start in due for one in cast.windows(start, SCENES[-1])])

@@ -12,6 +12,7 @@ from perfward.detection.alert import advance
 from perfward.detection.false_pages import FalsePages
 from perfward.detection.joint import joint_observation, joint_verdict
 from perfward.detection.policy import Policy
+from perfward.detection.releases.trials import with_steady_release
 from perfward.detection.requests.signals import Requests, RequestTerms
 from perfward.detection.throughput.model import Model
 from perfward.detection.throughput.signal import Throughput
@@ -75,6 +76,12 @@ class Detector:
         else:
             self.throughput.use(model, policy)
 
+    def steadied(self, window: Window) -> Window:
+        """The window as it is to be judged and shown."""
+        if window.releases is None or self.requests is None:
+            return window
+        return with_steady_release(window, self.requests.baseline.state.configs.present)
+
     def judge(self, window: Window) -> Verdict | Skip:
         head, throughput = self.head, self.throughput if window.condition is not None else None
         if skip := head.watermark.admit(window.start):
@@ -82,8 +89,11 @@ class Detector:
         if (head.maintenance or head.recurring) and self._is_planned(window):
             return self._pass_over(window, throughput)
         before = head.alert.phase
-        work = throughput.assess(window, self.false_pages) if throughput is not None else None
-        served = None if window.routes is None else self._requests().assess(window, window.routes, self.false_pages)
+        alpha = self.policy.alpha if throughput is None or window.routes is None else self.policy.alpha / 2
+        work = throughput.assess(window, self.false_pages, alpha) if throughput is not None else None
+        served = (
+            None if window.routes is None else self._requests().assess(window, window.routes, self.false_pages, alpha)
+        )
         observation = joint_observation(work.observation if work else None, served.observation if served else None)
         if observation is not None and (observation.bad or not head.alert.at_rest):
             head.alert = advance(head.alert, observation, self.policy, f"{window.service}@{timestamp(window.start)}")
@@ -190,5 +200,6 @@ class Detector:
 
     def _is_planned(self, window: Window) -> bool:
         head = self.head
-        head.maintenance = [span for span in head.maintenance if window.start < span[1]]
+        if not head.watermark.gaps:  # or this window's time may be from a wrong clock
+            head.maintenance = [span for span in head.maintenance if window.start < span[1]]
         return maintenance.covers(head.maintenance, head.recurring, window.start, window.end)

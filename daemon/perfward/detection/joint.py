@@ -15,7 +15,7 @@ def joint_observation(work: Observation | None, served: Observation | None) -> O
 
 
 def joint_verdict(work: Verdict | None, served: Verdict | None, firing: bool) -> Verdict:
-    """Either may be missing. With both, the throughput fields are those of the bundle's judgement."""
+    """Either may be missing. With both, each had half of `alpha`, and the throughput fields are the bundle's."""
     if work is None or (served is not None and work.p_value is None):
         assert served is not None
         return _with_cause(served) if firing else served
@@ -24,7 +24,9 @@ def joint_verdict(work: Verdict | None, served: Verdict | None, firing: bool) ->
         own = SignalVerdict(work.throughput, work.expected or 0.0, work.lower or 0.0, work.p_value)
         work.signals, work.p_value = served.signals | {"throughput": own}, min(2 * work.p_value, 2 * served.p_value, 1)
         work.basis, work.shift = tuple(dict.fromkeys(work.basis + served.basis)), work.shift or served.shift
-        if served.cause or (served.status == "anomalous" and work.status == "normal"):
+        work.releases = served.releases
+        plain = work.reason_code == "within_bound" or (work.status == "normal" and served.status == "anomalous")
+        if served.cause or plain:
             work.status = "anomalous" if "anomalous" in (work.status, served.status) else "normal"
             work.reason, work.reason_code, work.cause = served.reason, served.reason_code, served.cause
             work.evidence = served.evidence or work.evidence

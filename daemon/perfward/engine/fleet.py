@@ -6,26 +6,29 @@ import struct
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 
 from perfward.detection.state import Changes, encode, read_schema
 from perfward.engine import records
+from perfward.engine.audit import AuditTrails
 from perfward.engine.catalog import Catalog, Terms, no_bundle
 from perfward.engine.correction_records import may_come_first, read_correction
+from perfward.engine.freshness import has_stopped
 from perfward.engine.outcomes import AuditEntry, Misplaced, Outcome, Refusal, set_aside
 from perfward.engine.service import Service
 from perfward.engine.snapshot import OUTLINE, Outline, ServiceSnapshot, read_outline
 from perfward.errors import InputError, OperationError, quoted
 from perfward.model.times import HOUR, timestamp
-from perfward.model.verdict import Verdict
+from perfward.model.verdict import Signal, Verdict
 from perfward.model.window import Correction, Window
 from perfward.reconfigure.adviser import Adviser
 from perfward.reconfigure.ledger import ServiceReport
 
 STATE_VERSION = 1
 VERSION_BYTE = bytes([STATE_VERSION])
+LONGEST_SWEEP = 60_000  # milliseconds between two that count as watched. Any more was a pause, or a jump of the clock.
 
 Keep = Literal["nothing", "recent", "everything"]
 Stored = Callable[[list[str]], Mapping[str, Mapping[str, bytes]]]  # these services' parts, as they were last stored
@@ -50,18 +53,19 @@ class Fleet:
         self.failure: Exception | None = None  # the first since this was cleared
         self.other_units: dict[str, tuple[str, str]] = {}  # of restored services: their state's, and their bundle's
         self.catalog, self._keep, self._owns = catalog, keep, owns
-        self._count = count or (lambda: len(self.services))
+        self._count = count or (lambda: counted([self], self.catalog))
         self.services: dict[str, Service] = {}
-        self.audit: dict[str, list[AuditEntry]] = {}
+        self.audit = AuditTrails()
         self.dormant: dict[str, dict[str, bytes]] = {}  # the state of services that no bundle matches at present
         self.snapshots: dict[str, ServiceSnapshot] = {}  # with `published_audit`, what pages and metrics show
-        self.published_audit: dict[str, tuple[AuditEntry, ...]] = {}
+        self.published_audit = self.audit.published
         self._unpublished: set[str] = set()
         self._touched: dict[str, Changes] = {}
         self._outlines: dict[str, Outline] = {}  # as they are stored
         self._to_outline: set[str] = set()  # whose advice has changed with no message
         self._reports: list[ServiceReport] = []
-        self._watching_since = 0
+        self._swept: int | None = None
+        self.stopped = 0  # services that had, at the last sweep
 
     def handle(self, message: bytes, now: int) -> Outcome:
         return self.handle_all([message], now)[0]
@@ -120,12 +124,13 @@ class Fleet:
         """If it fails, the service is put back as it was. The copy for that costs more than judging."""
         service, touched, reports = self.services.get(name), self._touched.get(name), len(self._reports)
         parts = service.parts() if service else dict(self.dormant.get(name, {}))
-        touched, corrections = None if touched is None else dict(touched), len(self.audit.get(name, ()))
+        touched, corrections = None if touched is None else dict(touched), len(self.audit.entries.get(name, ()))
         try:
             outcome = self._take(name, record, now)
             self._settle(name)
         except Exception as error:
-            del self._reports[reports:], self.audit.get(name, [])[corrections:]
+            del self._reports[reports:]
+            self.audit.truncate(name, corrections)
             self._touched.pop(name, None)
             if touched is not None:
                 self._touched[name] = touched
@@ -146,7 +151,7 @@ class Fleet:
                 correction = read_correction(record)
                 if service is None and may_come_first(correction):
                     self._admit(name, self.catalog.find(name), now)
-                elif service is None and not (self._repeated(correction) or name in self.dormant):
+                elif service is None and not (self.audit.has(name, correction.id) or name in self.dormant):
                     raise InputError(f"there is no service {quoted(name)}; check its name", "unknown_service")
             else:
                 correction = None
@@ -194,7 +199,7 @@ class Fleet:
 
     def restore(self, name: str, stored: Mapping[str, bytes]) -> None:
         """Make one service what these stored parts say, whatever it was."""
-        for held in (self.audit, self.dormant, self._touched, self._outlines):
+        for held in (self.dormant, self._touched, self._outlines):
             held.pop(name, None)
         if any(value[:1] != VERSION_BYTE for value in stored.values()):
             raise OperationError(
@@ -203,9 +208,7 @@ class Fleet:
             )
         parts = {part: value[1:] for part, value in stored.items()}
         try:
-            numbers = sorted(int(part.removeprefix("audit/")) for part in parts if part.startswith("audit/"))
-            if numbers:
-                self.audit[name] = [msgspec.json.decode(parts.pop(f"audit/{n}"), type=AuditEntry) for n in numbers]
+            self.audit.restore(name, parts)
             if OUTLINE in parts:
                 self._outlines[name] = read_outline(parts.pop(OUTLINE))
             self._wake(name, parts)
@@ -219,7 +222,7 @@ class Fleet:
 
     def use(self, catalog: Catalog) -> None:
         """Go on with other bundles or settings. Call it only when `changes` has nothing left."""
-        self.catalog, self._watching_since = catalog, 0
+        self.catalog = catalog
         for name, service in list(self.services.items()):
             detector = service.detector
             needs_bundle = detector.throughput is not None and detector.requests is None
@@ -235,24 +238,36 @@ class Fleet:
             self._publish(name)
             self._to_outline.add(name)
 
-    def expire(self, now: int) -> list[str]:
-        """Forget the services that have sent nothing for too long. Silence never ends an incident."""
-        limit = self.catalog.expire_after
-        self._watching_since = self._watching_since or now
-        if now - self._watching_since < min(limit, HOUR):  # the silence may have been the daemon's own
-            return []
-        silent = [n for n, s in self.services.items() if 0 < limit < now - s.history.latest.seen and not s.firing]
-        for name in silent:
+    def expire(self, uptime: int) -> list[str]:
+        """Forget the services that have sent nothing for too long. `uptime` is in milliseconds, from a steady clock.
+
+        Silence is added up sweep by sweep, and stored each hour. So neither a date nor the daemon's own absence counts.
+        """
+        elapsed = 0 if self._swept is None else min(max(uptime - self._swept, 0), LONGEST_SWEEP)
+        self._swept, self.stopped, expired = uptime, 0, []
+        for name, service in self.services.items():
+            latest = service.history.latest
+            before, latest.silent = latest.silent or 0, 0 if latest.silent is None else latest.silent + elapsed
+            if 0 < self.catalog.expire_after < latest.silent:
+                expired.append(name)
+                continue
+            self.stopped += has_stopped(latest.silent, latest.seconds)
+            if latest.silent // HOUR > before // HOUR:
+                self._touched.setdefault(name, {}).update(service.history.changes())
+        for name in expired:
             self._forget(name)
-        return silent
+        return expired
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(self._touched)
 
     def _publish(self, name: str) -> None:
         if (service := self.services.get(name)) is None:
             self.snapshots.pop(name, None)
         else:
             self.snapshots[name] = service.snapshot()
-        if name in self.audit or name in self.published_audit:
-            self.published_audit[name] = tuple(self.audit.get(name, ()))
+        self.audit.publish(name)
 
     def _wake(self, name: str, parts: dict[str, bytes]) -> None:
         if parts and (terms := terms_for(self.catalog, name, "layout" in parts and "requests" not in parts)):
@@ -298,12 +313,9 @@ class Fleet:
             self._touched.setdefault(service.name, {})
         return verdict
 
-    def _repeated(self, correction: Correction) -> bool:
-        return bool(correction.id) and any(e.id == correction.id for e in self.audit.get(correction.service, ()))
-
     def _correct(self, correction: Correction, now: int) -> AuditEntry | Refusal:
         name, service = correction.service, self.services.get(correction.service)
-        if self._repeated(correction):
+        if self.audit.has(name, correction.id):
             return Refusal("duplicate", "duplicate", f"the correction {correction.id} has been applied already", name)
         last = service.detector.head.watermark.last if service else None
         if service and service.adviser and (report := service.adviser.take_back(name)):
@@ -331,9 +343,7 @@ class Fleet:
             after=after,
             result=result,
         )
-        trail = self.audit.setdefault(name, [])
-        self._touched.setdefault(name, {})[f"audit/{len(trail)}"] = msgspec.json.encode(entry)
-        trail.append(entry)
+        self._touched.setdefault(name, {}).update(self.audit.add(entry))
         return entry
 
     def _forget(self, name: str) -> None:
@@ -341,6 +351,11 @@ class Fleet:
         if (service := self.services.pop(name, None)) is not None:
             parts = [*service.changes(), *service.parts()]
         self._touched.setdefault(name, {}).update(dict.fromkeys(parts))
+
+
+def counted(fleets: Sequence[Fleet], catalog: Catalog) -> int:
+    """Against the cap. Services that have stopped do not count, up to as many again."""
+    return sum(len(own.services) for own in fleets) - min(sum(own.stopped for own in fleets), catalog.max_services)
 
 
 def terms_for(catalog: Catalog, name: str, needs_bundle: bool) -> Terms | None:
@@ -370,13 +385,13 @@ def _outline(service: Service | None) -> Outline | None:
 
 
 def _read_window(name: str, record: records.Record, terms: Terms) -> Window:
-    """Where a bundle can judge a window's throughput, its routes count only if the sensitivity asks for both."""
+    """With all that it carries and that can be judged, less what the sensitivity leaves out."""
     space = terms.model.space if terms.model else None
     if record.get("routes") is None:
         if space is None:
             raise no_bundle(name)
         return records.read_window(record, space)
-    signals = terms.requests.sensitivity.signals or ("throughput",)
+    signals = terms.requests.sensitivity.signals or get_args(Signal)
     if space is None or record.get("throughput") is None or "throughput" not in signals:
         return records.read_window(record, None, requests=True)
-    return records.read_window(record, space, requests=len(signals) > 1)
+    return records.read_window(record, space, requests=set(signals) != {"throughput"})

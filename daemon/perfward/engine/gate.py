@@ -1,41 +1,163 @@
-"""The answer to "may this release go on?". It only reads what the windows have decided, so asking changes nothing."""
+"""The answer to "may this rollout go on?". It only reads what the windows have shown.
+
+A rollout is never judged on an earlier one's evidence. So a caller says which it means: by the release's name, by when
+it began, or both. Whatever is not known is pending.
+"""
 
 from __future__ import annotations
 
-import msgspec
+from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from perfward.detection.releases import decision, reasons
+from perfward.detection.releases.decision import FEWEST, SLOWNESS
+from perfward.detection.releases.trial import WARM_UP, Trial, TrialsState, cold_start, read_trials
+from perfward.detection.requests.explain import sentence
+from perfward.engine.history import STATUSES
 from perfward.engine.snapshot import ServiceSnapshot
 from perfward.errors import quoted
 from perfward.model.release import ReleaseResult, release_setting
+from perfward.model.times import read_time, timestamp
+
+AS_A_WHOLE = 6  # healthy windows that pass a change which no window tells apart; a canary would show long before
+ENOUGH = 100  # requests in them, as for a release
 
 
-def ask(service: ServiceSnapshot | None, name: str, release: str | None) -> ReleaseResult:
-    """With no `release`, about the newest. Whatever is not known is pending."""
+class Question(NamedTuple):
+    release: str | None = None
+    since: int | None = None  # when the rollout began, by the windows' time
+    deployed: bool = False  # a controller vouches that it serves requests from then on, whatever the windows call it
+
+
+def windows_time(service: ServiceSnapshot, now: int) -> int:
+    """The present, on the clock of the service's windows."""
+    latest = service.history.latest
+    return latest.end + max(now - latest.seen, 0)
+
+
+def ask(service: ServiceSnapshot | None, name: str, question: Question) -> ReleaseResult:
+    release = question.release
     if service is None:
         return _pending(release, f"No window of the service {quoted(name)} has been seen; check its name.")
     if not service.by_requests:
         return _pending(release, "The service sends no request windows, which are what releases are judged by.")
-    config, results = service.history.latest.config, service.history.releases()
-    present = config.get(release_setting(config))
-    if found := [result for result in results if release in (None, result.release)]:
-        return found[-1]
-    if present is None:
+    results = [result for result in service.history.releases() if release in (None, result.release)]
+    if question.since is not None and question.deployed:
+        return _of_deployed(service, results, release, question.since)
+    if question.since is not None:
+        return _of_next(service, results, release, question.since)
+    if release is not None:
+        return _if_running(service, results[-1]) if results else _unseen(service, release)
+    if running := [result for result in results if result.on_trial]:
+        if running[-1].result == "fail":
+            return running[-1]
+        state = f"{quoted(running[-1].release)} is on trial ({running[-1].result}), but may be an earlier rollout's."
+    else:
+        state = "No release is on trial."
+    return _pending(None, f"{state} Name the release, or wait for the next one with --wait.")
+
+
+def _of_next(service: ServiceSnapshot, results: list[ReleaseResult], release: str | None, since: int) -> ReleaseResult:
+    """The first windows of a release may come before its pipeline asks, but not a result."""
+    seconds = service.history.latest.seconds
+    earliest_result = cold_start(seconds) + FEWEST * 1000 * seconds
+    if (result := _newest(results, since - earliest_result)) is None:
+        return _pending(release, f"No new release has begun since {timestamp(since // 1000 * 1000)}.")
+    if result.result == "pending" or _first(result) + 1000 * seconds > since:
+        return _if_running(service, result)
+    if service.history.latest.end < since + earliest_result:
+        return _pending(release, f"{quoted(result.release)} began before this rollout, which may yet replace it.")
+    return _if_running(service, result)
+
+
+def _of_deployed(
+    service: ServiceSnapshot, results: list[ReleaseResult], release: str | None, since: int
+) -> ReleaseResult:
+    seconds = service.history.latest.seconds
+    if (result := _newest(results, since - 1000 * seconds)) is not None:
+        return _if_running(service, result)
+    state = read_trials(service.trials) if service.trials else TrialsState()
+    running = [trial for trial in state.trials if trial.shown.on_trial and release in (None, trial.name)]
+    if canaries := [trial for trial in running if trial.name != state.control]:
+        return _weighed_since(canaries[-1], service, since)
+    if state.idle:
+        return _pending(state.idle[0], f"{quoted(state.idle[0])} is running, but has completed no request.")
+    if release not in (None, _present(service)):
+        return _unseen(service, release)
+    whole = _as_a_whole(service, since)
+    unpassed = [trial.shown for trial in running if trial.shown.result != "pass"]
+    return unpassed[-1] if unpassed and whole.result == "pass" else whole
+
+
+def _newest(results: list[ReleaseResult], after: float) -> ReleaseResult | None:
+    """Of those that began after that time. The way back from one of them does not answer for it."""
+    begun = [result for result in results if _first(result) > after]
+    return next(reversed([result for result in begun if not result.rollback] or begun), None)
+
+
+def _weighed_since(trial: Trial, service: ServiceSnapshot, since: int) -> ReleaseResult:
+    """A rollout may replace a canary with one of the same name, so only the windows since then count."""
+    latest = service.history.latest
+    if not (trial.criteria and trial.shown.canary and (windows := trial.weighed(latest.seconds, since))):
+        return _pending(trial.name, "No window of the canary has been judged since this rollout began.")
+    findings = decision.weigh(windows, trial.criteria, len(windows))
+    result = replace(
+        trial.shown,
+        result=decision.outcome(findings),
+        first=timestamp(trial.ends[-len(windows)] - round(1000 * latest.seconds)),
+        last=timestamp(trial.ends[-1] - round(1000 * latest.seconds)),
+        windows=len(windows),
+        requests=round(sum(pair.requests for window in windows for pair in window.pairs)),
+        evidence=[finding.difference for finding in findings],
+    )
+    return replace(result, reason=reasons.reason(findings, result, release_setting(latest.config)))
+
+
+def _as_a_whole(service: ServiceSnapshot, since: int) -> ReleaseResult:
+    """For a change that the windows do not tell apart, as one of configuration may be. The signals are the judge."""
+    latest, release, points = service.history.latest, _present(service), service.history.points()
+    lead = "The windows show no separate canary, so the service is judged as a whole"
+    if latest.incident is not None and latest.cause is not None:
+        if not latest.opened or latest.opened[-1].onset + 1000 * latest.seconds <= since:
+            return _pending(release, f"{lead}. It is in an incident that began before this rollout.")
+        if latest.cause.signal in SLOWNESS and latest.end < since + WARM_UP * cold_start(latest.seconds):
+            return _pending(release, f"{lead}. It has {latest.cause.summary}, which may be a warm-up.")
+        return ReleaseResult(release, "fail", f"{lead}. {sentence(latest.cause.summary)}")
+    points = points[points["start"] > since]
+    troubled = ((points["status"] != STATUSES.index("normal")) | points["firing"]).nonzero()[0]
+    healthy = points[troubled[-1] + 1 :] if len(troubled) else points
+    requests = round(float(healthy["throughput"].sum()) * latest.seconds)
+    reason = f"{lead}. It has been normal for {len(healthy)} of {AS_A_WHOLE} windows, with {requests:,} requests."
+    if len(healthy) < AS_A_WHOLE or requests < ENOUGH:
+        return _pending(release, reason)
+    reason = f"{lead}. It has been normal for {len(healthy)} windows, with {requests:,} requests."
+    return ReleaseResult(release, "pass", reason, windows=len(healthy), requests=requests)
+
+
+def _if_running(service: ServiceSnapshot, result: ReleaseResult) -> ReleaseResult:
+    """One that has ended may be on its way back, and then gets a fresh trial."""
+    if result.on_trial or result.release == _present(service):
+        return result
+    earlier = f"Its last trial, from {result.first}, ended as {result.result}: {result.reason}"
+    return _pending(result.release, f"It is not running, and is judged anew when it is. {earlier}")
+
+
+def _unseen(service: ServiceSnapshot, release: str | None) -> ReleaseResult:
+    if (present := _present(service)) is None:
         return _pending(release, "The service's windows name no release; give them `config.release`.")
-    if release in (None, str(present)):
-        return _pending(str(present), "It is the first release that was seen, so there is nothing to compare it with.")
-    return _pending(release, f"No window of that release has been seen; the service runs {quoted(str(present))}.")
+    if release == present:
+        return _pending(present, "It is the first release that was seen, so there is nothing to compare it with.")
+    return _pending(release, f"The last window does not have that release; the service runs {quoted(present)}.")
 
 
-def ask_about_canary(service: ServiceSnapshot | None, name: str) -> ReleaseResult:
-    """For a caller that cannot name the release. An earlier rollout's result must not answer for this one."""
-    result = ask(service, name, None)
-    if service is not None and result.result != "pending" and not result.on_trial:
-        return _pending(None, "No new release is running beside the established one.")
-    return result
+def _present(service: ServiceSnapshot) -> str | None:
+    config = service.history.latest.config
+    return None if (release := config.get(release_setting(config))) is None else str(release)
 
 
-def as_json(name: str, result: ReleaseResult) -> dict[str, object]:
-    return {"service": name, **msgspec.structs.asdict(result)}
+def _first(result: ReleaseResult) -> int:
+    return read_time(result.first, "first")
 
 
 def _pending(release: str | None, reason: str) -> ReleaseResult:

@@ -14,8 +14,9 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from perfward.detection.state import Changes, encode
+from perfward.engine.freshness import has_stopped, is_timely
 from perfward.model.labels import Labels
-from perfward.model.release import ReleaseResult
+from perfward.model.release import ReleaseResult, release_setting
 from perfward.model.space import Setting, Space
 from perfward.model.verdict import Cause, Signal, Suspect, Verdict
 from perfward.model.window import Correction, Window
@@ -95,6 +96,12 @@ class Latest(msgspec.Struct, array_like=True, gc=False):
     onset: int = 0  # the first of the last anomalous windows in a row
     opened: list[Opened] = []  # the last few incidents
     corrected: Overruled | None = None  # since the last window
+    current: bool = True  # when the last window arrived, it told of the present, and so did the open incident
+    silent: int | None = None  # for how long a running daemon has had no window, once it has looked
+
+    @property
+    def end(self) -> int:
+        return self.start + round(1000 * self.seconds)
 
 
 _latest = msgspec.msgpack.Decoder(Latest).decode
@@ -118,6 +125,13 @@ class History:
         self.parts = {sys.intern(name): part for name, part in stored.items() if name.startswith(PARTS)}
         self.bounded = bounded
         self.changed: Changes = {}
+
+    def note_arrival(self, window: Window, firing: bool, troubled: bool, now: int) -> None:
+        """Before `record`. An incident is current from when a timely window shows its trouble, until a long silence."""
+        latest = self.latest
+        timely = is_timely(now - window.end, latest.seen - latest.end if latest.windows else None, window.seconds)
+        was = latest.current and latest.incident is not None and not has_stopped(now - latest.seen, window.seconds)
+        latest.current, latest.silent = (was or (timely and troubled)) if firing else timely, None
 
     def record(self, window: Window, verdict: Verdict, space: Space | None, now: int, routes: dict[str, bytes]) -> None:
         latest = self.latest
@@ -184,7 +198,7 @@ class History:
         elif latest.corrected and latest.corrected.kind == correction.kind == "maintenance":
             latest.corrected = None
         if not firing:
-            self.close_incident(latest.start + round(1000 * latest.seconds), overruled)
+            self.close_incident(latest.end, overruled)
         if correction.kind == "false_page":
             for back, incident in enumerate(reversed(self.incidents())):
                 if correction.incident in (None, incident.opening.incident_id):
@@ -195,9 +209,10 @@ class History:
     def note_releases(self, results: list[ReleaseResult]) -> None:
         if (part := zlib.compress(encode(results), 1)) != self.parts.get("releases"):
             known, running = {(own.release, own.first) for own in self.releases()}, self.latest.config.values()
+            running_release = self.latest.config.get(release_setting(self.latest.config), "another")
             started = (own for own in results if (own.release, own.first) not in known and own.release not in running)
             self._note_change(
-                self.latest.start, [f"release {own.release} started beside {own.against}" for own in started]
+                self.latest.start, [f"release {own.release} started beside {running_release}" for own in started]
             )
             self.changed["releases"], self.parts = part, self.parts | {"releases": part}
 

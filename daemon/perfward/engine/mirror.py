@@ -9,25 +9,25 @@ from collections.abc import Callable, Mapping
 import msgspec
 from msgspec.structs import replace
 
+from perfward.detection.releases.trial import read_trials
 from perfward.detection.state import read_head
+from perfward.engine import audit
 from perfward.engine.catalog import Catalog, Terms
 from perfward.engine.fleet import VERSION_BYTE, terms_for
 from perfward.engine.history import CHUNKS, PARTS, History
-from perfward.engine.outcomes import AuditEntry
 from perfward.engine.snapshot import OUTLINE, Outline, ServiceSnapshot, read_outline
 
 Recall = Callable[[list[int]], Mapping[str, bytes]]  # the parts that are stored at these places
 
-_WHOLE = frozenset(("latest", "head", "shifts", OUTLINE))
+_WHOLE = frozenset(("latest", "head", "shifts", "trials", OUTLINE))
 _SIGNS = frozenset(("layout", "requests"))  # only their presence matters
 _SLOTS = {name: i for i, name in enumerate(f"{kind}/{n}" for kind in ("chunk", "points") for n in range(CHUNKS))}
 _NOWHERE = array("q", [-1] * len(_SLOTS))
-_audit_entry = msgspec.json.Decoder(AuditEntry).decode
 
 
 def is_shown(part: str) -> bool:
     """Whether a mirror needs this part."""
-    return part in _WHOLE or part in _SIGNS or part.startswith((*PARTS, "audit/"))
+    return part in _WHOLE or part in _SIGNS or part.startswith((*PARTS, audit.PREFIX))
 
 
 class _Held(msgspec.Struct, gc=False):
@@ -37,6 +37,7 @@ class _Held(msgspec.Struct, gc=False):
     last: int | None = None
     outline: Outline = Outline()
     shifts: bytes | None = None
+    trials: bytes | None = None  # while one is under way
     layout: bool = False
     requests: bool = False
 
@@ -51,7 +52,7 @@ class Mirror:
     def __init__(self, catalog: Catalog, recall: Recall, room: int) -> None:
         self.catalog, self._recall, self._room = catalog, recall, room
         self.snapshots: dict[str, ServiceSnapshot] = {}
-        self.published_audit: dict[str, tuple[AuditEntry, ...]] = {}
+        self.published_audit: audit.Published = {}
         self.unreadable: set[str] = set()
         self._held: dict[str, _Held] = {}
         self._staged: dict[str, dict[str, bytes | None]] = defaultdict(dict)
@@ -100,11 +101,12 @@ class Mirror:
         if any(value is not None and value[:1] != VERSION_BYTE for value in changes.values()):
             raise ValueError("another format version")
         parts = {part: None if value is None else value[1:] for part, value in changes.items()}
-        numbers = sorted(int(part[6:]) for part in parts if part.startswith("audit/"))
-        if numbers:
-            trail = dict(enumerate(self.published_audit.get(name, ())))
-            new = {n: _audit_entry(entry) if (entry := parts[f"audit/{n}"]) else None for n in numbers}
-            self.published_audit[name] = tuple(filter(None, (trail | new).values()))
+        for part in [part for part in parts if part.startswith(audit.PREFIX)]:
+            trail, number = self.published_audit.setdefault(name, {}), int(part.removeprefix(audit.PREFIX))
+            if (entry := parts.pop(part)) is None:
+                trail.pop(number, None)
+            else:
+                trail[number] = audit.read_entry(entry)
         if parts.get("latest", b"") is None:  # it was forgotten
             self._held.pop(name, None)
             self._places.pop(name, None)
@@ -123,6 +125,8 @@ class Mirror:
         if OUTLINE in parts:
             held.outline = read_outline(parts[OUTLINE])
         held.shifts = parts.get("shifts", held.shifts)
+        if "trials" in parts:
+            held.trials = trials if (trials := parts["trials"]) and read_trials(trials).under_way else None
         if "layout" in parts:
             held.layout = parts["layout"] is not None
         if "requests" in parts:
@@ -137,5 +141,13 @@ class Mirror:
             return
         by_requests = held.requests and not held.outline.left_requests
         self.snapshots[name] = ServiceSnapshot(
-            name, held.terms, held.firing, held.last, by_requests, held.history, held.outline.advice, held.shifts
+            name,
+            held.terms,
+            held.firing,
+            held.last,
+            by_requests,
+            held.history,
+            held.outline.advice,
+            held.shifts,
+            held.trials,
         )

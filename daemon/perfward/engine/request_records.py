@@ -11,7 +11,7 @@ import msgspec
 
 from perfward.errors import InputError, quoted
 from perfward.model.labels import MAX_LABELS
-from perfward.model.routes import Buckets, Route, buckets_of
+from perfward.model.routes import Buckets, Route, Served, buckets_of
 from perfward.model.space import LARGEST, MAX_TEXT
 from perfward.model.spelling import fold_name, to_number
 
@@ -57,8 +57,8 @@ def read_routes(routes: object) -> tuple[dict[str, Route], dict[str, float]]:
     return found, refused
 
 
-def read_releases(releases: object) -> dict[str, dict[str, Route]] | None:
-    """The routes of those that had requests."""
+def read_releases(releases: object) -> dict[str, Served] | None:
+    """Null if none had a request."""
     if releases is None:
         return None
     if type(releases) is not dict:
@@ -70,11 +70,10 @@ def read_releases(releases: object) -> dict[str, dict[str, Route]] | None:
         try:
             if not 0 < len(name.strip()) <= MAX_TEXT or not name.isprintable():
                 raise InputError(f"its name must be 1 to {MAX_TEXT} printable characters", "invalid_route")
-            if routes := read_routes(own)[0]:
-                found[name.strip()] = routes
+            found[name.strip()] = Served(*read_routes(own))
         except InputError as error:
             raise error.at(f"release {quoted(name)}") from None
-    return found or None
+    return found if any(own.requests for own in found.values()) else None
 
 
 def check_labels(labels: object) -> None:

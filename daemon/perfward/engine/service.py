@@ -36,7 +36,7 @@ class Service:
         return self.detector.head.alert.phase == "firing"
 
     def judge(self, window: Window, now: int, with_history: bool) -> Verdict | Skip:
-        verdict = self.detector.judge(window)
+        verdict = self.detector.judge(window := self.detector.steadied(window))
         if isinstance(verdict, str):
             return verdict
         self.findings.follow(window, verdict, self.detector)
@@ -63,6 +63,7 @@ class Service:
             if requests and window.routes and verdict.reason_code != "maintenance"
             else {}
         )
+        self.history.note_arrival(window, verdict.firing, not self.detector.head.alert.streak, now)
         self.history.record(window, verdict, model.space if model else None, now, routes)
         if requests and requests.trials.moved:
             self.history.note_releases(requests.trials.results())
@@ -85,7 +86,8 @@ class Service:
             self.findings.parts.get("shifts"),
         )
         last, history = detector.head.watermark.last, self.history.copy()
-        return ServiceSnapshot(self.name, self.terms, self.firing, last, detector.by_requests, history, advice, shifts)
+        trials, by_requests = detector.requests.trials.under_way() if detector.requests else None, detector.by_requests
+        return ServiceSnapshot(self.name, self.terms, self.firing, last, by_requests, history, advice, shifts, trials)
 
     def size(self) -> int:
         """Roughly how many bytes its stored state takes."""

@@ -49,7 +49,3 @@ def present_silence(history: History) -> Silence | None:
     if verdict is None or verdict.reason_code != "no_demand" or planned:
         return None
     return next((silence for silence in silences(history) if silence.end is None), None)
-
-
-def is_silent(history: History) -> bool:
-    return present_silence(history) is not None

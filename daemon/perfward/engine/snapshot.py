@@ -6,6 +6,7 @@ import msgspec
 
 from perfward.engine.catalog import Terms
 from perfward.engine.findings import Findings
+from perfward.engine.freshness import has_stopped
 from perfward.engine.history import History
 from perfward.model.labels import Labels, combined
 from perfward.model.verdict import Shift
@@ -21,6 +22,15 @@ class ServiceSnapshot(msgspec.Struct, frozen=True, gc=False):
     history: History
     advice: Advice | None  # null if the service's mode is off
     stored_shifts: bytes | None
+    trials: bytes | None  # as they are stored, while one is under way
+
+    def as_of(self, now: int) -> ServiceSnapshot:
+        """Only what is wrong now fires. An incident of a backlog, or of a service that has stopped, is merely open."""
+        return self if not self.firing or self.is_current(now) else msgspec.structs.replace(self, firing=False)
+
+    def is_current(self, now: int) -> bool:
+        latest = self.history.latest
+        return latest.current and not has_stopped(now - latest.seen, latest.seconds)
 
     def labels(self) -> Labels:
         return combined(self.history.latest.labels, self.terms.labels)

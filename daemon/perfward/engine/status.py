@@ -7,11 +7,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from operator import itemgetter
 from typing import NamedTuple
 
 from perfward.collect.health import Collecting
+from perfward.engine.audit import Published
 from perfward.engine.catalog import Catalog
-from perfward.engine.fleet import Fleet, other_unit, terms_for
+from perfward.engine.fleet import Fleet, counted, other_unit, terms_for
 from perfward.engine.mirror import Mirror
 from perfward.engine.outcomes import SET_ASIDE, AuditEntry, Misplaced, Outcome, Refusal
 from perfward.engine.snapshot import ServiceSnapshot
@@ -26,11 +28,13 @@ class LastSeen(NamedTuple):
     """A partition as this daemon left it. It stands in until the partition is read again."""
 
     snapshots: dict[str, ServiceSnapshot]
-    published_audit: dict[str, tuple[AuditEntry, ...]]
+    published_audit: Published
 
 
 class DaemonStatus:
-    def __init__(self, catalog: Catalog, note: str = "") -> None:
+    def __init__(self, catalog: Catalog, note: str = "", clock: Callable[[], int] | None = None) -> None:
+        """`clock` gives epoch milliseconds. A replay has none, and nothing in it is old."""
+        self.clock = clock
         self.catalog = catalog
         self.note = note  # shown on every page
         self.url = ""  # at which people reach the pages
@@ -47,23 +51,27 @@ class DaemonStatus:
         self.corrections: Counter[str] = Counter()
         self.totals: dict[str, float] = dict.fromkeys(_TOTALS.split(), 0.0)
 
+    def now(self) -> int:
+        assert self.clock is not None
+        return self.clock()
+
     def services(self) -> list[ServiceSnapshot]:
-        return [service for fleet in list(self.fleets.values()) for service in list(fleet.snapshots.values())]
+        return self._present(_snapshots(list(self.fleets.values())))
 
     def whole_fleet(self) -> list[ServiceSnapshot]:
         """For pages and events. `services` has only this daemon's own.
 
         In a large fleet, another worker's services come without the older windows of their charts. `find` has those.
         """
-        return [service for view in self._views() for service in list(view.snapshots.values())]
+        return self._present(_snapshots(self._views()))
 
     def unseen(self) -> str | None:
         """Which part of the fleet `whole_fleet` lacks at present, in a sentence."""
         return self.gaps()
 
     def count(self) -> int:
-        """With those of a batch that is under way, since the cap on services applies to them too."""
-        return sum(len(fleet.services) for fleet in list(self.fleets.values()))
+        """The services that the cap applies to, with those of a batch that is under way."""
+        return counted(list(self.fleets.values()), self.catalog)
 
     def state_bytes(self) -> int:
         """An estimate, from the state in memory."""
@@ -73,23 +81,30 @@ class DaemonStatus:
         """Any service of the fleet. It may wait for the broker, so call it in a thread."""
         for view in self._views():
             if (service := view.snapshots.get(name)) is not None:
-                return view.in_full(service) if isinstance(view, Mirror) else service
+                return self._present([view.in_full(service) if isinstance(view, Mirror) else service])[0]
         return None
 
     def glance(self, name: str) -> ServiceSnapshot | None:
         """As `whole_fleet` has it. This never waits."""
-        return next((found for view in self._views() if (found := view.snapshots.get(name))), None)
+        return next((self._present([own])[0] for view in self._views() if (own := view.snapshots.get(name))), None)
 
     def labels(self, name: str) -> Labels:
         if (service := self.glance(name)) is not None:
             return service.labels()
         return combined(self.coordination.labels.get(name, {}) if self.coordination else {}, self.catalog.labels(name))
 
-    def audit(self, name: str | None = None) -> list[AuditEntry]:
+    def audit(self, name: str | None = None) -> list[tuple[str, AuditEntry]]:
+        """Oldest first, each with a key that sorts so."""
         views = [view.published_audit for view in self._views()]
-        trails = [t for v in views for t in (list(v.values()) if name is None else [v.get(name, ())])]
-        entries = (entry for trail in trails for entry in trail)
-        return sorted(entries, key=lambda entry: entry.time)
+        trails = [trail for view in views for trail in (list(view.values()) if name is None else [view.get(name, {})])]
+        keyed = {f"{e.time} {number:012} {e.service}": e for trail in trails for number, e in trail.copy().items()}
+        return sorted(keyed.items(), key=itemgetter(0))
+
+    def _present(self, services: list[ServiceSnapshot]) -> list[ServiceSnapshot]:
+        if self.clock is None:
+            return services
+        now = self.clock()
+        return [service.as_of(now) if service.firing else service for service in services]
 
     def _views(self) -> Iterable[Fleet | Mirror | LastSeen]:
         views: dict[int, Fleet | Mirror | LastSeen] = {**self.mirrors, **self.fleets}
@@ -97,7 +112,7 @@ class DaemonStatus:
 
     def check_units(self, catalog: Catalog) -> None:
         """Before a reload."""
-        firing = ((s.name, s.terms.model.space.unit) for s in self.whole_fleet() if s.firing and s.terms.model)
+        firing = ((s.name, s.terms.model.space.unit) for s in _snapshots(self._views()) if s.firing and s.terms.model)
         for name, unit in firing:
             if (terms := terms_for(catalog, name, True)) and terms.model and terms.model.space.unit != unit:
                 raise other_unit(name, unit, terms.model.space.unit)
@@ -119,3 +134,7 @@ class DaemonStatus:
                 self.totals["forwarded"] += 1
             else:
                 self.corrections[outcome.kind] += 1
+
+
+def _snapshots(views: Iterable[Fleet | Mirror | LastSeen]) -> list[ServiceSnapshot]:
+    return [service for view in views for service in list(view.snapshots.values())]

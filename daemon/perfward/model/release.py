@@ -9,6 +9,7 @@ import msgspec
 
 from perfward.model.settings import RELEASES
 from perfward.model.space import Setting
+from perfward.model.wording import SIGNAL_NAMES
 
 Result = Literal["pass", "fail", "pending"]
 
@@ -21,6 +22,11 @@ class Difference(msgspec.Struct, gc=False):
     observed: float
     expected: float
     result: Result
+    refused: bool = False  # the errors are refusals, such as a 404, of requests that are otherwise served
+
+    @property
+    def name(self) -> str:
+        return "refusals" if self.refused else SIGNAL_NAMES[self.signal]
 
 
 class ReleaseResult(msgspec.Struct, gc=False):
@@ -35,6 +41,7 @@ class ReleaseResult(msgspec.Struct, gc=False):
     requests: int = 0
     evidence: list[Difference] = []
     on_trial: bool = False  # it still runs, and has not become the established release
+    rollback: bool = False  # it had been established before this trial
 
 
 def release_setting(config: Mapping[str, Setting]) -> str:

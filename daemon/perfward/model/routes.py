@@ -49,6 +49,22 @@ class Route(msgspec.Struct, gc=False):
 COUNT = attrgetter("count")
 
 
+class Served(msgspec.Struct, gc=False):
+    """One release's part of a window."""
+
+    routes: dict[str, Route]
+    refused: dict[str, float]  # by route; they are not in `routes`
+
+    @property
+    def requests(self) -> float:
+        """With those that were refused."""
+        total: float = sum(map(COUNT, self.routes.values())) + sum(self.refused.values())
+        return total
+
+    def attempts(self, route: str) -> float:
+        return (self.routes[route].count if route in self.routes else 0.0) + self.refused.get(route, 0.0)
+
+
 def pooled(routes: list[Route]) -> Route:
     """Several routes as one. It has a sum, or a histogram, only if they all have the same kind."""
     total = Route(sum(route.count for route in routes), sum(route.errors for route in routes))

@@ -8,7 +8,7 @@ import msgspec
 
 from perfward.errors import InputError, quoted
 from perfward.model.labels import Labels
-from perfward.model.routes import Route
+from perfward.model.routes import Route, Served
 from perfward.model.space import LARGEST, Condition, Setting
 from perfward.model.spelling import to_number
 
@@ -27,7 +27,7 @@ class Window(msgspec.Struct, frozen=True, gc=False):
     config: dict[str, Setting] = {}  # of a request window
     refused: dict[str, float] = {}  # by route: requests turned away as the client's fault, which are not in `routes`
     labels: Labels | None = None  # null leaves the service's as they are
-    releases: dict[str, dict[str, Route]] | None = None  # each one's share of `routes`, while several are live
+    releases: dict[str, Served] | None = None  # each one's share of `routes`, while several are live
 
     @property
     def end(self) -> int:

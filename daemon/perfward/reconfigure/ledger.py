@@ -21,7 +21,7 @@ READINGS = 24  # of a service, that the coordinator looks at
 
 Step = Literal[
     "proposed", "approved", "rejected", "withdrawn", "refused",
-    "intended", "prepared", "applied", "kept",
+    "intended", "prepared", "applied", "kept", "left_in_place",
     "apply_failed", "not_helped", "unverified", "expired",
     "rolling_back", "rolled_back", "restored",
     "failed", "stuck", "superseded",
@@ -31,7 +31,7 @@ Cause = Literal["trap", "incident", "logs"]
 
 RUNS = ("intended", "prepared", "rolling_back")  # each is followed by a run: the check, the change, its undoing
 TO_UNDO = ("apply_failed", "not_helped", "unverified", "expired")
-ENDS = ("kept", "rolled_back", "restored", "failed", "stuck", "superseded", "withdrawn", "rejected")
+ENDS = ("kept", "left_in_place", "rolled_back", "restored", "failed", "stuck", "superseded", "withdrawn", "rejected")
 
 
 class Reading(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -170,7 +170,7 @@ class Ledger:
             self.holds[service] = event
         if action.plan.cause == "logs":
             self.logs_raised.add(action.plan.incident_id)
-        elif step in ("rolled_back", "rejected", "superseded"):
+        elif step in ("rolled_back", "rejected", "superseded", "left_in_place"):
             self.tried.setdefault(service, set()).update(attempt(action.plan))
 
 

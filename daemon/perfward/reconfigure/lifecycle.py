@@ -16,6 +16,7 @@ from perfward.detection.throughput.model import Model
 from perfward.errors import InputError
 from perfward.model.settings import read_setting
 from perfward.model.space import Space
+from perfward.reconfigure.advice import worded
 from perfward.reconfigure.guards import Block
 from perfward.reconfigure.ledger import RUNS, TO_UNDO, Action, Event, Ledger, ServiceReport, takes_release_back
 from perfward.reconfigure.rules import Control, Rule, Rules
@@ -75,7 +76,7 @@ def after_run(situation: Situation, action: Action, result: Result) -> Event:
             return follow_up(action, "applied", now)
         return follow_up(action, "failed" if result.untouched else "apply_failed", now, result.error)
     if result.error is not None:
-        return follow_up(action, "stuck", now, f"the rollback failed: {result.error}")
+        return _stuck(action, now, f"the rollback failed: {result.error}")
     return follow_up(action, "restored" if "expired" in action.times else "rolled_back", now)
 
 
@@ -99,14 +100,12 @@ def _continue(situation: Situation, action: Action, rule: Rule | None) -> Event 
         return follow_up(action, "superseded", now, "someone else has changed the setting since, so it is left alone")
     control = rule.control(action.plan.target) if rule else None
     if rule is None or control is None:
-        return follow_up(action, "stuck", now, f"the configuration no longer has {action.plan.target}")
+        return _stuck(action, now, f"the configuration no longer has {action.plan.target}")
     if step in TO_UNDO and takes_release_back(action.plan):
-        if step == "apply_failed":
-            return follow_up(action, "stuck", now, "it is not known which release runs; see to that yourself")
-        return follow_up(action, "kept", now, "a release that has failed is not put back")
+        return _end_rollback_of_release(action, reports.get(service), now)
     if step == "rolling_back" or step in TO_UNDO:
         if action.rollbacks >= ROLLBACKS:
-            return follow_up(action, "stuck", now, f"the daemon stopped during {ROLLBACKS} rollbacks")
+            return _stuck(action, now, f"the daemon stopped during {ROLLBACKS} rollbacks")
         if running or ledger.stopped or any(a is not action and a.last.step in RUNS for a in ledger.open.values()):
             return None
         return replace(follow_up(action, "rolling_back", now), deadline=now + control.timeout)
@@ -118,6 +117,21 @@ def _continue(situation: Situation, action: Action, rule: Rule | None) -> Event 
         action, reports.get(service), model, rule.verify_windows, now - max(action.times["applied"], since)
     )
     return finding and follow_up(action, finding.step, now, finding.detail)
+
+
+def _end_rollback_of_release(action: Action, report: ServiceReport | None, now: int) -> Event:
+    """It has failed, or has not been seen to help. A release that has failed is not put back."""
+    if action.last.step == "apply_failed":
+        return _stuck(action, now, "it is not known which release runs")
+    if report is None or not action.plan.change.items() <= report.readings[-1].values.items():
+        return _stuck(action, now, "the windows do not show that the failed release is gone")
+    return follow_up(action, "left_in_place", now, "it was not seen to help, but a failed release is not put back")
+
+
+def _stuck(action: Action, now: int, cause: str) -> Event:
+    """With the settings that an operator should leave the service in."""
+    right = action.plan.change if takes_release_back(action.plan) else action.previous
+    return follow_up(action, "stuck", now, f"{cause}; check the service, and set {worded(right)} by hand")
 
 
 def _after_check(situation: Situation, action: Action, result: Result) -> Event:

@@ -18,7 +18,13 @@ def advise_undo(requests: Requests) -> Advice:
     """There is no test bed behind a request service, so no other change is known to help."""
     state = requests.baseline.state
     failed, good = requests.trials.failing(), requests.trials.state.established
-    if failed and failed.cause and good is not None and (failed.shown.canary or not state.incident):
+    if (
+        failed
+        and failed.cause
+        and good not in (None, failed.name)
+        and good
+        and (failed.shown.canary or not state.incident)
+    ):
         signal, gain = failed.cause.signal, _gain(failed.cause.signal, failed.excess)
         back: Change = dict.fromkeys(failed.cause.since, good)
         option = Option(back, rounded(state.traffic.typical), gain, gain, "the release before it")

@@ -96,7 +96,8 @@ def _by_requests(plan: Event, before: list[Reading], after: list[Reading], neede
 
     A queue takes time to drain, so a trial that is still gaining goes on until it runs out of time.
     """
-    if any(reading.values | plan.previous != before[-1].values | plan.previous for reading in after):
+    aside = plan.previous | {"replicas": 0}  # an autoscaler follows the trouble and the recovery alike
+    if any(reading.values | aside != before[-1].values | aside for reading in after):
         return Verification("unverified", "another setting has changed too")
     if len(after) < needed:
         return None

@@ -14,9 +14,12 @@ from perfward.engine.status import DaemonStatus
 from perfward.errors import OperationError
 from perfward.reconfigure.advice import Advice
 from perfward.reconfigure.ledger import Command
-from perfward.web.answers import error, json, listing
+from perfward.web import reading
+from perfward.web.answers import error, json
+from perfward.web.paging import Page
 
 ANSWER_SECONDS = 15
+MAX_COMMAND = 2**16
 OFF = Advice("none", "Advice is off for this service; give it a mode in reconfiguration.services.")
 
 
@@ -32,29 +35,31 @@ class ActionRoutes:
         ]
 
     async def advice(self, request: web.Request) -> web.Response:
-        name = request.query.get("service")
-        return await asyncio.to_thread(self._advice, name)
+        return await asyncio.to_thread(self._advice, Page.of(request))
 
-    def _advice(self, name: str | None) -> web.Response:
+    def _advice(self, page: Page) -> web.Response:
+        name = page.service
         services = self._status.whole_fleet() if name is None else filter(None, [self._status.glance(name)])
-        advised = [{"service": s.name, **msgspec.structs.asdict(s.advice or OFF)} for s in services if s.advice or name]
-        return listing(self._status, name, advised)
+        advised = ((s.name, msgspec.structs.asdict(s.advice or OFF)) for s in services if s.advice or name)
+        return page.listing(self._status, ((service, {"service": service, **advice}) for service, advice in advised))
 
     async def trail(self, request: web.Request) -> web.Response:
-        name, coordination = request.query.get("service"), self._status.coordination
-        events = list(coordination.ledger.events) if coordination else []
+        page, coordination = Page.of(request), self._status.coordination
+        name, events = page.service, list(coordination.ledger.events) if coordination else []
         configured = name is not None and (rule := self._status.catalog.rules.find(name)) and rule.match == name
-        return listing(self._status, None if configured else name, [e for e in events if name in (None, e.service)])
+        own = ((f"{event.number:012}", event) for event in events if name in (None, event.service))
+        return await asyncio.to_thread(page.listing, self._status, own, bool(configured))
 
     async def command(self, request: web.Request) -> web.Response:
         if (refusal := self._guard(request)) is not None:
             return refusal
+        reading.query(request)
         if (coordination := self._status.coordination) is None:
             return error(409, "this daemon reconfigures nothing; no service has controls")
         if (submit := coordination.submit) is None:
             return error(503, f"the trail is not open ({coordination.problem or 'starting'}); send it again")
         try:
-            command = msgspec.json.decode(await request.read(), type=Command)
+            command = msgspec.json.decode(await reading.body(request, MAX_COMMAND), type=Command)
         except (msgspec.DecodeError, UnicodeDecodeError) as problem:
             return error(400, f"the body is not a command ({problem})")
         texts = command.id, command.subject, command.by, command.note

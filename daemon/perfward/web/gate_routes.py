@@ -8,9 +8,12 @@ import msgspec
 from aiohttp import web
 
 from perfward.engine import gate
+from perfward.engine.rollouts import Rollouts
 from perfward.engine.status import DaemonStatus
+from perfward.errors import InputError
 from perfward.model.release import ReleaseResult
-from perfward.web import answers
+from perfward.model.times import read_time, timestamp
+from perfward.web import answers, reading
 
 MAX_HOOK = 2**16
 
@@ -20,35 +23,49 @@ class _Hook(msgspec.Struct):
 
     name: str
     namespace: str
+    checksum: str = ""  # of what is being rolled out
     metadata: dict[str, str] | None = None
 
 
 class GateRoutes:
     def __init__(self, status: DaemonStatus) -> None:
-        self._status = status
+        self._status, self._rollouts = status, Rollouts()
 
     def routes(self) -> list[web.RouteDef]:
         return [web.get("/api/v1/gate", self.gate), web.post("/api/v1/gate/{wanted:pass|fail}", self.hook)]
 
     async def gate(self, request: web.Request) -> web.Response:
-        if not (name := request.query.get("service", "").strip()):
-            return answers.error(400, "name a service, as in /api/v1/gate?service=shop/checkout&release=1.5.0")
-        result = await asyncio.to_thread(self._ask, name, request.query.get("release", "").strip() or None, False)
-        return answers.json(200, gate.as_json(name, result))
+        query = reading.query(request, "service", "release", "rollout", "since")
+        name, release, rollout, since = (
+            query.get(key, "").strip() for key in ("service", "release", "rollout", "since")
+        )
+        if not name:
+            raise InputError("name a service, as in /api/v1/gate?service=shop/checkout&release=1.5.0")
+        if rollout and since:
+            raise InputError("give rollout or since, not both")
+        return answers.json(200, await self._ask(name, release, "", rollout, since))
 
     async def hook(self, request: web.Request) -> web.Response:
-        """It changes nothing. The status is 200 if the result is the wanted one, and otherwise 409."""
+        """The status is 200 if the result is the wanted one, and otherwise 409."""
+        reading.query(request)
         try:
-            hook = msgspec.json.decode(await request.clone(client_max_size=MAX_HOOK).read(), type=_Hook)
+            hook = msgspec.json.decode(await reading.body(request, MAX_HOOK), type=_Hook)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            return answers.error(400, f"the body must be Flagger's payload ({error})")
-        given = hook.metadata or {}
-        name = given.get("service") or f"{hook.namespace}/{hook.name}"
-        result = await asyncio.to_thread(self._ask, name, given.get("release") or None, True)
-        return answers.json(200 if result.result == request.match_info["wanted"] else 409, gate.as_json(name, result))
+            raise InputError(f"the body must be Flagger's payload ({error})") from None
+        given, canary = hook.metadata or {}, f"{hook.namespace}/{hook.name}"
+        answer = await self._ask(given.get("service") or canary, given.get("release", ""), canary, hook.checksum, "")
+        return answers.json(200 if answer["result"] == request.match_info["wanted"] else 409, answer)
 
-    def _ask(self, name: str, release: str | None, canary: bool) -> ReleaseResult:
-        service = self._status.find(name)
-        if service is None and (blind := self._status.unseen() or self._status.waiting_for):
-            return ReleaseResult(release, "pending", f"The service cannot be seen at present: {blind}")
-        return gate.ask_about_canary(service, name) if canary and release is None else gate.ask(service, name, release)
+    async def _ask(self, name: str, release: str, controller: str, rollout: str, since: str) -> dict[str, object]:
+        status, began = self._status, None if since in ("", "now") else read_time(since, "since")
+        service = await asyncio.to_thread(status.find, name)
+        if service is not None and (rollout or since == "now"):
+            # The daemon's own collector is on its clock, also while it catches up.
+            began = max(gate.windows_time(service, status.now()), status.now() if status.collecting else 0)
+            began = self._rollouts.since(service, controller, rollout, began) if rollout else began
+        if service is None and (blind := status.unseen() or status.waiting_for):
+            result = ReleaseResult(release or None, "pending", f"The service cannot be seen at present: {blind}")
+        else:
+            question = gate.Question(release or None, began, deployed=bool(rollout))
+            result = await asyncio.to_thread(gate.ask, service, name, question)
+        return {"service": name, **msgspec.structs.asdict(result), "since": began and timestamp(began)}

@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 
 from perfward import __version__
 from perfward.collect.health import Collecting
-from perfward.engine.silence import is_silent
+from perfward.engine.silence import present_silence
 from perfward.engine.status import DaemonStatus
 from perfward.model.window import Action
 from perfward.reconfigure.advice import worded
@@ -131,7 +131,7 @@ PER_DAEMON = (
         "perfward_silent",
         "1 for a busy service that has suddenly had neither demand nor throughput for two windows or more.",
         ("service",),
-        lambda w: [((s.name,), 1) for s in w.services() if is_silent(s.history)],
+        lambda w: [((s.name,), 1) for s in w.services() if present_silence(s.history) and s.is_current(w.now())],
     ),
     PerDaemon(
         "perfward_windows_total",

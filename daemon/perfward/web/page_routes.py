@@ -6,12 +6,12 @@ import asyncio
 
 from aiohttp import web
 
-from perfward.backends.batch import now
 from perfward.engine.selection import read_selectors
 from perfward.engine.status import DaemonStatus
 from perfward.errors import InputError, OperationError
 from perfward.web import answers, pages, script
 from perfward.web.gate_routes import GateRoutes
+from perfward.web.paging import Page
 
 
 class PageRoutes:
@@ -35,20 +35,13 @@ class PageRoutes:
         except InputError as error:
             return answers.error(400, str(error))
         search = pages.Search(query.get("q", ""), labels, query.get("state", ""))
-        return _html(await asyncio.to_thread(pages.fleet_page, self._status, self._now(), search))
+        return _html(await asyncio.to_thread(pages.fleet_page, self._status, self._status.now(), search))
 
     async def service(self, request: web.Request) -> web.Response:
         page, known = await asyncio.to_thread(
-            pages.service_page, self._status, request.query.get("name", ""), self._now()
+            pages.service_page, self._status, request.query.get("name", ""), self._status.now()
         )
         return _html(page, 200 if known else 503 if self._status.unseen() else 404)
-
-    def _now(self) -> int:
-        """The demo, which alone has a note, runs at a time of its own."""
-        if not self._status.note:
-            return now()
-        lasts = (service.history.latest for service in self._status.services())
-        return max((last.start + round(1000 * last.seconds) for last in lasts), default=now())
 
     async def runbook(self, _: web.Request) -> web.Response:
         return _html(await asyncio.to_thread(pages.runbook_page, self._status))
@@ -63,16 +56,18 @@ class PageRoutes:
         response.enable_compression()
         return response
 
-    async def services(self, _: web.Request) -> web.Response:
+    async def services(self, request: web.Request) -> web.Response:
         """All of them or none, since a correction by pattern must not miss any."""
+        page = Page.of(request)
         if (unseen := self._status.waiting_for or self._status.unseen()) is not None:
             return answers.error(503, f"not every service can be seen at present: {unseen}")
 
-        def listed() -> list[object]:
-            found = sorted(self._status.whole_fleet(), key=lambda service: service.name)
-            return [{"service": own.name, "labels": own.labels(), "firing": own.firing} for own in found]
+        def listed() -> web.Response:
+            found = (own for own in self._status.whole_fleet() if page.service in (None, own.name))
+            records = ((s.name, {"service": s.name, "labels": s.labels(), "firing": s.firing}) for s in found)
+            return page.listing(self._status, records)
 
-        return answers.json_lines(await asyncio.to_thread(listed))
+        return await asyncio.to_thread(listed)
 
 
 def _html(page: str, status: int = 200) -> web.Response:

@@ -15,6 +15,7 @@ from markupsafe import Markup
 from perfward import __version__
 from perfward.engine.backtest import WEEK, Backtest
 from perfward.engine.events import past_events, present_events
+from perfward.engine.outcomes import AuditEntry
 from perfward.engine.selection import folded, has_labels
 from perfward.engine.shared_shifts import shared_shifts
 from perfward.engine.snapshot import ServiceSnapshot
@@ -29,6 +30,7 @@ from perfward.web.standing import STATES, Standing
 
 MAX_ROWS = 500
 MAX_DETAILED = 20  # services drawn in one report, besides those that end firing
+MAX_CORRECTIONS = 100
 MAX_STEPS = 40  # of the trail of reconfiguration
 MAX_FILTERS, MAX_CHOICES = 4, 300  # labels that have a menu, and the values in one
 
@@ -74,6 +76,7 @@ _templates.filters |= {
     "thousands": lambda count: f"{count:,.0f}",
 }
 _templates.globals |= {"words": standing, "script": script, "SIGNAL_NAMES": SIGNAL_NAMES, "version": __version__}
+_templates.globals["MAX_CORRECTIONS"] = MAX_CORRECTIONS
 
 
 def fleet_page(status: DaemonStatus, now: int, search: Search) -> str:
@@ -110,7 +113,7 @@ def fleet_page(status: DaemonStatus, now: int, search: Search) -> str:
 
 def service_page(status: DaemonStatus, name: str, now: int) -> tuple[str, bool]:
     """The page, and whether the service is known."""
-    service, audit = status.find(name), status.audit(name)
+    service, audit = status.find(name), _corrections(status, name)
     own = service and standing.standing(service, now)
     view = own and service_view.view(own, audit, present_events(status.whole_fleet()) if own.service.firing else ())
     page = _templates.get_template("service.html")
@@ -135,12 +138,17 @@ def report_page(status: DaemonStatus, source: str, backtest: Backtest, notes: Se
         weeks=(backtest.last - backtest.first) / WEEK,
         pages=pages,
         rows=rows,
-        views=[service_view.view(row, status.audit(row.service.name), events) for row in drawn],
+        views=[service_view.view(row, _corrections(status, row.service.name), events) for row in drawn],
         anchors={row.service.name: f"service-{i}" for i, row in enumerate(drawn, 1)},
         events=events,
         shared=shared_shifts(status.services()),
         notes=notes,
     )
+
+
+def _corrections(status: DaemonStatus, service: str) -> list[AuditEntry]:
+    """Oldest first."""
+    return [entry for _, entry in status.audit(service)[-MAX_CORRECTIONS:]]
 
 
 def _steps(status: DaemonStatus, service: str | None) -> list[Event]:

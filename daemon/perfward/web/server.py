@@ -5,7 +5,9 @@ from __future__ import annotations
 import asyncio
 import io
 from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Generator, Sequence
+from contextlib import closing
+from itertools import islice
 from typing import Literal, Protocol
 
 import msgspec
@@ -17,16 +19,17 @@ from perfward.engine.status import DaemonStatus
 from perfward.errors import InputError, OperationError
 from perfward.model.verdict import Verdict
 from perfward.tables.files import read_lines
-from perfward.web import answers
+from perfward.web import answers, reading
 from perfward.web.access import Access, guarding
 from perfward.web.action_routes import ActionRoutes
 from perfward.web.metrics import exposition
 from perfward.web.page_routes import PageRoutes
+from perfward.web.paging import Page
 
 MAX_BODY = 2**25
 MAX_LINES = 100_000
 MAX_ERRORS = 100
-MAX_PAGE = 10_000
+MAX_INFLATED = 2  # bodies at a time: one is judged while the next is read
 
 Correct = Callable[[Sequence[tuple[str, bytes]]], Awaitable[list[Outcome]]]  # of messages with their services
 
@@ -37,8 +40,8 @@ class Inbox(Protocol):
     async def ingest(self, messages: Sequence[bytes]) -> list[Outcome]: ...
 
     def read(
-        self, journal: Literal["verdicts", "rejected"], after: int, service: str | None, limit: int
-    ) -> list[tuple[int, bytes]]: ...
+        self, journal: Literal["verdicts", "rejected"], after: int, service: str | None
+    ) -> Generator[tuple[int, bytes]]: ...
 
 
 def _corrected_service(message: bytes) -> str | Refusal | None:
@@ -47,6 +50,31 @@ def _corrected_service(message: bytes) -> str | Refusal | None:
     except InputError as error:
         return Refusal("rejected", error.code, str(error))
     return None if records.is_window(record) else str(record["service"])
+
+
+def _lines(request: web.Request, sent: bytes) -> list[tuple[int, bytes]]:
+    body = reading.decoded(request, sent, MAX_BODY)
+    if body.count(b"\n") > MAX_LINES:
+        raise InputError(f"a request holds at most {MAX_LINES} lines; split it", "too_large")
+    if not (lines := list(read_lines(io.BufferedReader(io.BytesIO(body)), records.MAX_BYTES))):
+        raise InputError("the body is empty; send one JSON object per line")
+    return lines
+
+
+def _receipt(lines: list[int], outcomes: list[Outcome]) -> web.Response:
+    counts = Counter(o.status if isinstance(o, Refusal) else "accepted" for o in outcomes)
+    errors = (
+        {"line": line, **msgspec.structs.asdict(outcome)}
+        for line, outcome in zip(lines, outcomes, strict=True)
+        if isinstance(outcome, Refusal) and outcome.status != "duplicate"
+    )
+    answer = {
+        **{status: counts[status] for status in ("accepted", "duplicate", "late", "rejected")},
+        "firing": [name for name, v in {o.service: o for o in outcomes if isinstance(o, Verdict)}.items() if v.firing],
+        "corrections": [outcome for outcome in outcomes if isinstance(outcome, AuditEntry)],
+        "errors": list(islice(errors, MAX_ERRORS)),
+    }
+    return answers.json(422 if counts["rejected"] == len(lines) else 200, answer)
 
 
 class Routes:
@@ -65,9 +93,11 @@ class Routes:
         self._reload, self._correct = reload, correct
         self._status, self._inbox, self._access = status, inbox, access
         self._metrics = exposition(status)
+        self._inflated = asyncio.Semaphore(MAX_INFLATED)
 
     def application(self) -> web.Application:
-        application = web.Application(client_max_size=MAX_BODY, middlewares=[guarding(self._access)])
+        middlewares = [guarding(self._access), reading.refusing]
+        application = web.Application(middlewares=middlewares, handler_args=reading.HANDLER_ARGUMENTS)
         application.add_routes(
             [
                 *PageRoutes(self._status).routes(),
@@ -106,41 +136,32 @@ class Routes:
         return answers.json(200, {"reloaded": True})
 
     async def corrections(self, request: web.Request) -> web.Response:
-        name = request.query.get("service")
-        return answers.listing(self._status, name, await asyncio.to_thread(self._status.audit, name))
+        page = Page.of(request)
+        return await asyncio.to_thread(lambda: page.listing(self._status, self._status.audit(page.service)))
 
     async def journal(self, request: web.Request) -> web.Response:
-        if self._inbox is None:
+        if (inbox := self._inbox) is None:
             return answers.error(404, "this daemon runs on Kafka; read its output topics")
-        after, limit = request.query.get("after", "0"), request.query.get("limit", str(MAX_PAGE))
-        if not all(text.isascii() and text.isdigit() and len(text) < 18 for text in (after, limit)):
-            return answers.error(400, "after and limit must be whole numbers")
-        journal: Literal["verdicts", "rejected"] = (
-            "verdicts" if request.match_info["journal"] == "verdicts" else "rejected"
-        )
-        service = request.query.get("service")
+        page, rejected = Page.of(request, "[0-9]{1,17}"), request.match_info["journal"] == "rejected"
+
+        def answer() -> web.Response:
+            with closing(inbox.read("rejected" if rejected else "verdicts", int(page.after), page.service)) as rows:
+                return page.answer((str(number), line) for number, line in rows)
+
         try:
-            rows = await asyncio.to_thread(self._inbox.read, journal, int(after), service, min(int(limit), MAX_PAGE))
+            return await asyncio.to_thread(answer)
         except OperationError as error:
             return answers.error(503, str(error))
-        response = answers.json_lines([msgspec.Raw(line) for _, line in rows])
-        response.headers["Perfward-After"] = str(rows[-1][0]) if rows else after
-        return response
 
     async def windows(self, request: web.Request) -> web.Response:
         if (refusal := self._guard(request)) is not None:
             return refusal
-        try:
-            body = await request.read() if (request.content_length or 0) <= MAX_BODY else None
-        except web.HTTPRequestEntityTooLarge:
-            body = None
-        if body is None or body.count(b"\n") > MAX_LINES:
-            return answers.error(
-                413, f"a request holds at most {MAX_BODY // 2**20} MiB and {MAX_LINES} lines; split it"
-            )
-        lines = list(read_lines(io.BufferedReader(io.BytesIO(body)), records.MAX_BYTES))
-        if not lines:
-            return answers.error(400, "the body is empty; send one JSON object per line")
+        reading.query(request)
+        sent = await reading.as_sent(request, MAX_BODY)
+        async with self._inflated:
+            return await self._take(await asyncio.to_thread(_lines, request, sent))
+
+    async def _take(self, lines: list[tuple[int, bytes]]) -> web.Response:
         messages = [message for _, message in lines]
         try:
             outcomes = await (self._inbox.ingest if self._inbox else self._pass_on)(messages)
@@ -150,21 +171,7 @@ class Routes:
             return answers.error(
                 404, "this daemon runs on Kafka, and takes only corrections here; send windows to its input topic"
             )
-        counts = Counter(o.status if isinstance(o, Refusal) else "accepted" for o in outcomes)
-        errors = [
-            {"line": line, **msgspec.structs.asdict(outcome)}
-            for (line, _), outcome in zip(lines, outcomes, strict=True)
-            if isinstance(outcome, Refusal) and outcome.status != "duplicate"
-        ]
-        answer = {
-            **{status: counts[status] for status in ("accepted", "duplicate", "late", "rejected")},
-            "firing": [
-                name for name, v in {o.service: o for o in outcomes if isinstance(o, Verdict)}.items() if v.firing
-            ],
-            "corrections": [outcome for outcome in outcomes if isinstance(outcome, AuditEntry)],
-            "errors": errors[:MAX_ERRORS],
-        }
-        return answers.json(422 if counts["rejected"] == len(lines) else 200, answer)
+        return await asyncio.to_thread(_receipt, [line for line, _ in lines], outcomes)
 
     async def _pass_on(self, messages: Sequence[bytes]) -> list[Outcome] | None:
         """Null, with nothing sent, if one of them is a window."""

@@ -59,7 +59,8 @@ class Standing(NamedTuple):
         if corrected:
             return f"{sentence(overruled(corrected))}. No window has come since."
         if self.state == "stale":
-            return f"No data for {duration(self.age or 0)}. It was {verdict.status} then."
+            then = "in an incident" if verdict.firing else verdict.status
+            return f"No data for {duration(self.age or 0)}. It was {then} then."
         if self.state == "normal" and verdict.reason_code == "within_bound":
             own = (verdict.signals or {}).get("latency")
             if own is not None:
@@ -75,8 +76,8 @@ def standing(service: ServiceSnapshot, now: int | None) -> Standing | None:
     latest = service.history.latest
     if (verdict := latest.verdict) is None:
         return None
-    window, silence = round(1000 * latest.seconds), present_silence(service.history)
-    end, late = latest.start + window, LATE * window + 60_000
+    silence = present_silence(service.history) if now is None or service.is_current(now) else None
+    end, late = latest.end, round(LATE * 1000 * latest.seconds) + 60_000
     age = now - end if now is not None and now - end > late else None
     state: str = verdict.status
     since, pill = latest.onset if state == "anomalous" else None, ""

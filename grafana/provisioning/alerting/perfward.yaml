@@ -154,10 +154,10 @@ groups:
       model:
         refId: A
         expr: max without (instance, pod, exported_service, exported_namespace, severity) (label_replace(label_replace(time()
-          - perfward_last_window_timestamp_seconds > 4 * perfward_window_seconds + 120 unless on (instance, service,
-          exported_service) (perfward_last_window_timestamp_seconds < ignoring (instance, pod) group_left () max
-          without (instance, pod) (perfward_last_window_timestamp_seconds)), "service", "$1", "exported_service",
-          "(.+)"), "namespace", "$1", "exported_namespace", "(.+)"))
+          - perfward_last_window_timestamp_seconds > 4 * perfward_window_seconds + 120 < 4 * perfward_window_seconds
+          + 86400 unless on (instance, service, exported_service) (perfward_last_window_timestamp_seconds < ignoring
+          (instance, pod) group_left () max without (instance, pod) (perfward_last_window_timestamp_seconds)), "service",
+          "$1", "exported_service", "(.+)"), "namespace", "$1", "exported_namespace", "(.+)"))
         instant: true
         range: false
     - refId: B
@@ -177,11 +177,12 @@ groups:
       model:
         refId: D
         expr: (max without (instance, pod, exported_service, exported_namespace, severity) (label_replace(label_replace(time()
-          - perfward_last_window_timestamp_seconds > 4 * perfward_window_seconds + 120 unless on (instance, service,
-          exported_service) (perfward_last_window_timestamp_seconds < ignoring (instance, pod) group_left () max
-          without (instance, pod) (perfward_last_window_timestamp_seconds)), "service", "$1", "exported_service",
-          "(.+)"), "namespace", "$1", "exported_namespace", "(.+)"))) * on () group_left (url) (topk(1, max by (url)
-          (perfward_web_info or on () last_over_time(perfward_web_info[1h]))) or on () vector(1))
+          - perfward_last_window_timestamp_seconds > 4 * perfward_window_seconds + 120 < 4 * perfward_window_seconds
+          + 86400 unless on (instance, service, exported_service) (perfward_last_window_timestamp_seconds < ignoring
+          (instance, pod) group_left () max without (instance, pod) (perfward_last_window_timestamp_seconds)), "service",
+          "$1", "exported_service", "(.+)"), "namespace", "$1", "exported_namespace", "(.+)"))) * on () group_left
+          (url) (topk(1, max by (url) (perfward_web_info or on () last_over_time(perfward_web_info[1h]))) or on
+          () vector(1))
         instant: true
         range: false
     for: 2m
@@ -830,10 +831,10 @@ groups:
       severity: '{{ or $$labels.severity "critical" }}'
     annotations:
       summary: Reconfiguring {{ $labels.service }} failed
-      description: '{{ if eq $labels.step "stuck" }}The change could not be undone, so the server''s settings are
-        unknown. {{- else if eq $labels.step "failed" "rolled_back" "superseded" }}The server has no change of perfward''s.
-        {{- else }}The change is still in place, and its rollback is held up.{{ end }} `perfward actions list` gives
-        the cause.'
+      description: '{{ if eq $labels.step "stuck" }}The server''s settings are unknown, or wrong, and have to be
+        set by hand. {{- else if eq $labels.step "failed" "rolled_back" "superseded" }}The server has no change
+        of perfward''s. {{- else }}The change is still in place, and its rollback is held up.{{ end }} `perfward
+        actions list` gives the cause.'
       service_url: '{{ reReplaceAll "/$" "" externalURL }}/d/perfward-service?var-service={{ urlquery $labels.service
         }}'
       runbook: docs/runbook.md#perfwardactionfailed

@@ -109,7 +109,7 @@ class Partition:
         """
         self._pass_lost(self._earliest())
         offset = max(idle) if idle and idle[0] == self.offset else self.offset
-        self._commit([], [], self.fleet.expire(batch.now()), offset)
+        self._commit([], [], self.fleet.expire(batch.uptime()), offset)
 
     def _commit(self, messages: Sequence[Message], outcomes: list[Outcome], expired: list[str], offset: int) -> None:
         topics, produce = self._topics, self._producer.produce

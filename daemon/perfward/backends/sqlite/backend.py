@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -78,9 +78,9 @@ class EmbeddedBackend:
             cause = f" ({error})" if isinstance(error, DamageError) else ""
             raise OperationError(f"nothing was stored, because the daemon is stopping{cause}; send it again") from error
 
-    def read(self, journal: Journal, after: int, service: str | None, limit: int) -> list[tuple[int, bytes]]:
+    def read(self, journal: Journal, after: int, service: str | None) -> Generator[tuple[int, bytes]]:
         try:
-            return self._store.read(journal, after, service, limit)
+            yield from self._store.read(journal, after, service)
         except DamageError as error:
             self._failure = self._failure or error
             raise
@@ -105,7 +105,7 @@ class EmbeddedBackend:
             self._failure = error
 
     def _sweep(self) -> None:
-        if self._failure is None and (expired := self._fleet.expire(batch.now())):
+        if self._failure is None and ((expired := self._fleet.expire(batch.uptime())) or self._fleet.has_changes):
             self._commit([], [], expired)
 
     def _ingest(self, messages: Sequence[bytes]) -> list[Outcome]:
@@ -126,11 +126,11 @@ class EmbeddedBackend:
 
     def _commit(self, messages: Sequence[bytes], outcomes: list[Outcome], expired: list[str]) -> None:
         verdicts = [(o.service, to_json(o)) for o in outcomes if isinstance(o, Verdict)]
-        rejected = [
+        rejected = (
             (outcome.service, refusal_record(outcome, message))
             for outcome, message in zip(outcomes, messages, strict=True)
             if isinstance(outcome, Refusal) and outcome.status != "duplicate"
-        ]
+        )
         with batch.storing(self._status, self._fleet, outcomes, expired) as parts:
             try:
                 self._store.commit(parts, {"verdicts": verdicts, "rejected": rejected})

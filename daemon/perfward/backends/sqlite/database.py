@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from perfward.errors import OperationError
@@ -61,6 +62,23 @@ def connect(path: Path, read_only: bool = False) -> sqlite3.Connection:
     return sqlite3.connect(
         f"{path.absolute().as_uri()}?mode={'ro' if read_only else 'rw'}", uri=True, check_same_thread=False
     )
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[sqlite3.Connection]:
+    """Also on a read-only mount, where SQLite cannot make the files that it locks with, unless a daemon has."""
+    log = Path(f"{path}-wal")
+    if os.access(path.parent, os.W_OK) or (log.exists() and Path(f"{path}-shm").exists()):
+        with closing(connect(path, read_only=True)) as db:
+            yield db
+        return
+    written = path.stat().st_mtime_ns
+    unlocked = "vfs=unix-none" if log.exists() else "immutable=1"
+    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&{unlocked}", uri=True)) as db:
+        db.execute("PRAGMA locking_mode = EXCLUSIVE")  # so that the log's index is kept in memory
+        yield db
+    if path.stat().st_mtime_ns != written:
+        raise OperationError(f"{path}: was written to while it was read; try again")
 
 
 def check(db: sqlite3.Connection, path: Path) -> None:

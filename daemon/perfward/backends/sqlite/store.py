@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import sqlite3
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import groupby
 from pathlib import Path
@@ -18,11 +18,11 @@ from perfward.errors import OperationError, quoted
 log = logging.getLogger(__name__)
 
 VERSION = 1
-KEEP_REJECTED = 10_000
+KEEP_REJECTED, KEEP_REJECTED_BYTES = 10_000, 2**26
 LARGE = 3000  # bytes. A smaller part lies within one page, which SQLite's own check covers.
 
 Journal = Literal["verdicts", "rejected"]
-Entries = Sequence[tuple[str | None, bytes]]  # the service, and a line of JSON
+Entries = Iterable[tuple[str | None, bytes]]  # the service, and a line of JSON
 Parts = Sequence[tuple[str, str, bytes | None]]
 
 SCHEMA = f"""
@@ -74,6 +74,14 @@ def write(db: sqlite3.Connection, parts: Parts) -> None:
         db.executemany(f"DELETE FROM {table} WHERE service = ? AND part = ?", removed)
 
 
+def _trim_rejected(db: sqlite3.Connection) -> None:
+    size = 0
+    for number, length in db.execute("SELECT id, length(json) FROM rejected ORDER BY id DESC").fetchall():
+        if (size := size + length) > KEEP_REJECTED_BYTES:
+            db.execute("DELETE FROM rejected WHERE id <= ?", (number,))
+            return
+
+
 class SqliteStore:
     def __init__(self, folder: Path, keep_verdicts: int) -> None:
         self._folder = folder.absolute()
@@ -114,15 +122,18 @@ class SqliteStore:
         with self._explaining("nothing was stored, so send it again"), self._db as db:
             write(db, parts)
             for name, entries in journals.items():
-                db.executemany(f"INSERT INTO {name} (service, json) VALUES (?, ?)", entries)
+                added = db.executemany(f"INSERT INTO {name} (service, json) VALUES (?, ?)", entries).rowcount
                 db.execute(f"DELETE FROM {name} WHERE id <= (SELECT max(id) FROM {name}) - ?", (self._keep[name],))
+                if name == "rejected" and added:
+                    _trim_rejected(db)
 
-    def read(self, journal: Journal, after: int, service: str | None, limit: int) -> list[tuple[int, bytes]]:
+    def read(self, journal: Journal, after: int, service: str | None) -> Generator[tuple[int, bytes]]:
         """Safe from any thread, while batches are written."""
         with self._explaining("cannot be read"), closing(database.connect(self._path, read_only=True)) as db:
             wanted = "id > ? AND (? IS NULL OR service = ?) AND length(json)"
-            query = f"SELECT id, json FROM {journal} WHERE {wanted} ORDER BY id LIMIT ?"
-            return db.execute(query, (after, service, service, limit)).fetchall()
+            yield from db.execute(
+                f"SELECT id, json FROM {journal} WHERE {wanted} ORDER BY id", (after, service, service)
+            )
 
     def _open(self) -> None:
         finish_import(self._folder)

@@ -57,14 +57,14 @@ def replace(folder: Path, archive: Archive, force: bool) -> None:
 def _stored(folder: Path, checked: bool) -> Iterator[Item]:
     try:
         if database.exists(path := folder / STATE):
-            with closing(database.connect(path, read_only=True)) as db:
+            with database.reading(path) as db:
                 db.execute("BEGIN")
                 store.check_version(db, path)
                 if checked:
                     store.check(db, path)
                 yield from (StoredService(name, parts) for name, parts in store.services(db))
         if database.exists(path := folder / ACTIONS):
-            with closing(database.connect(path, read_only=True)) as db:
+            with database.reading(path) as db:
                 rows = trail.events(db, path)
             yield from (stored_event(row, str(path)) for row in rows)
     except sqlite3.Error as error:

@@ -34,6 +34,7 @@ _REPLICAS = (
     ("kube_statefulset_replicas", "statefulset"),
 )
 LABELLED, TAGGED = "the requests' labels", "the image's tag"
+PRIMARY = "-primary"  # Flagger runs NAME-primary, and NAME beside it during a rollout
 
 
 @dataclass
@@ -79,7 +80,7 @@ class Surroundings:
         """`own` are the instances that are the service itself, and `labelled` is what its series' labels say."""
         found = Described(labels={name: uses for name, uses in labelled.items() if name != "release"})
         pods = (_pod(labels) for labels, _ in own)
-        names = sorted({_workload(pod) for pod in pods if pod}) or [service.short]
+        names = sorted({_workload(pod) for pod in pods if pod}) or self._workloads_named(service)
         workloads = [(service.cluster, service.namespace, name) for name in names]
         containers = [labels.get("container", "") for labels, _ in own] + names
         releases = {
@@ -108,6 +109,13 @@ class Surroundings:
                 found.metrics[name] = np.fmax.reduce([values for _, values in rows])  # of the worst instance
         self._server.batch.survey.note("settings", "", *found.settings.keys() - {"release"})
         return found
+
+    def releases_of_workload(self, service: Service, name: str) -> Uses:
+        return self._tags(self._main(self._among(self._images, [(service.cluster, service.namespace, name)]), [name]))
+
+    def _workloads_named(self, service: Service) -> list[str]:
+        is_one = self._recipe.matches("variants", PRIMARY)
+        return [service.short, service.short + PRIMARY] if is_one else [service.short]
 
     def releases_of(self, service: Service, source: str, labels: Labels, scrapes: Floats) -> Uses:
         """Those that one of the service's instances ran, by an info metric or by its pod's image."""
@@ -244,6 +252,10 @@ def _keys(labels: Labels) -> Iterator[object]:
 
 def _pod(labels: Labels) -> str:
     return labels.get("k8s_pod_name") or ("" if "exported_job" in labels else labels.get("pod", ""))
+
+
+def workload_of(labels: Labels) -> str:
+    return _workload(_pod(labels))
 
 
 def _workload(pod: str) -> str:

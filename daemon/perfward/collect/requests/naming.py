@@ -56,6 +56,12 @@ def service_of(labels: Labels, recipe: RequestRecipe, convention: Convention) ->
     return Service(name if len(name) <= MAX_TEXT and name.isprintable() else "", cluster, environment, namespace, short)
 
 
+def variant_of(labels: Labels, recipe: RequestRecipe, convention: Convention) -> str:
+    """The name that `service_of` has shortened, with its ending."""
+    chosen = recipe.labels("service")
+    return (labels.get(chosen[-1], "").strip() if chosen else first_of(labels, convention.service)).rpartition("/")[2]
+
+
 def route_of(labels: Labels, recipe: RequestRecipe, convention: Convention) -> str:
     """
     >>> [_ID.sub("{id}", path) for path in ("/v2/users/4711/orders", "/files/0a1b2c3d4e", "/oauth2/sku-17")]

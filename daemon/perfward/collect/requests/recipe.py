@@ -25,7 +25,7 @@ NAMES = {
     "filter": Name("matchers", ""),
     "service": Name("labels", ""),
     "skip_services": Name("pattern", r"(.*/)?(kube-system/.*|apiserver|etcd|kubelet|coredns|prometheus|alertmanager)"),
-    "variants": Name("pattern", ""),
+    "variants": Name("pattern", "-primary|-canary"),
     "route": Name("labels", ""),
     "skip_routes": Name("pattern", rf"(?i)(\S+ )?({_OWN}|(/api|/_\w*)?/({_PROBES})(/live|/ready)?/?)|{_RPC}"),
     "status": Name("label", ""),

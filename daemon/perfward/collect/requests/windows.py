@@ -19,7 +19,7 @@ from perfward.collect.requests.counting import Counted, Counter, Mask, Part
 from perfward.collect.requests.histograms import Histogram, find_histograms
 from perfward.collect.requests.naming import Service
 from perfward.collect.requests.recipe import RequestRecipe
-from perfward.collect.requests.releases import ByRelease, by_release
+from perfward.collect.requests.releases import ByRelease, by_release, main_release
 from perfward.collect.requests.server import Server, first_of
 from perfward.collect.requests.tally import pooled
 from perfward.errors import quoted
@@ -147,6 +147,7 @@ def _add_windows(
     settings = {name: _in_use(uses, size) for name, uses in described.settings.items()}
     labels = {name: _in_use(uses, size)[0] for name, uses in described.labels.items() if uses}
     fixed = {name: value for name in ("cluster", "environment", "namespace") if (value := getattr(service, name))}
+    running = described.settings.get("release", {})
     for i, own in enumerate(routes):
         if own is None:
             continue
@@ -158,9 +159,11 @@ def _add_windows(
             continue
         record = Record(service.name, timestamp(start), server.step // 1000, routes=_capped(own))
         record.config = {name: value for name, (values, _) in settings.items() if (value := values[i]) is not None}
-        if split := releases.get(i):
-            record.config["release"] = next(iter(split))  # by requests, since a canary may have as many instances
-            record.releases = {name: _capped(own) for name, own in split.items()} if len(split) > 1 else None
+        split = releases.get(i)
+        if len(running) > 1 and (release := main_release(running, split, i)) is not None:
+            record.config["release"] = release
+        if split and len(split) > 1:
+            record.releases = {name: _capped(own) for name, own in split.items()}
         changing = any(changes[i] for name, (_, changes) in settings.items() if name != "replicas")
         record.transitional = bool(changing or scrapes[i] < min(WHOLE * usual[i], usual[i] - 1) or not scrapes[i - 1])
         record.labels = fixed | {name: str(values[i]) for name, values in labels.items() if values[i] is not None}

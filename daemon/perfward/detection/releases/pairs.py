@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import math
 from array import array
+from collections.abc import Mapping
 from statistics import median
+from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from perfward.detection.requests import latency, tail
 from perfward.detection.requests.baseline import Baseline, Comparison
-from perfward.detection.requests.checks import CHECKS, LATENCY, NOT_JUDGED
-from perfward.detection.requests.constants import BLOCK, SPREAD, TRACKED_ROUTES
+from perfward.detection.requests.checks import CHECKS, LATENCY, NOT_JUDGED, share_reading
+from perfward.detection.requests.constants import BLOCK, DISPLACED, SPREAD, TRACKED_ROUTES
 from perfward.detection.requests.routes import RouteReference, Seen
-from perfward.model.routes import Route
+from perfward.model.routes import COUNT, Route, Served
 
 # Without these, a fast day hides a slow release: 90% of those 1.5 times slower fail, against 94% with them.
 CARRIED_FASTER, CARRIED_SLOWER = 0.8, 0.5
@@ -26,31 +29,64 @@ class Pair(msgspec.Struct, array_like=True, gc=False):
     route: str
     requests: float  # fewer than it had, if the other side's figures rest on few as well
     latency: Both | None  # logs of seconds
-    errors: Both  # shares
+    errors: Both | None  # shares
     tail: Both | None
+    refused: Both | None = None  # shares of `attempts`
+    attempts: float = 0.0  # as `requests`, with those that were refused
+
+    def figure(self, measure: str) -> tuple[float, float, float] | None:
+        both: Both | None = getattr(self, measure)
+        return both and (self.attempts if measure == "refused" else self.requests, *both)
+
+    def allowing(self, gains: Mapping[Any, float]) -> Pair:
+        """With so much more expected, by measure."""
+        both = {measure: own for measure in gains if (own := getattr(self, measure))}
+        return replace(self, **{measure: (own[0], own[1] + gains[measure]) for measure, own in both.items()})
 
 
-def comparable(own: dict[str, Route], other: dict[str, Route]) -> bool:
+def comparable(own: Served, other: Served) -> bool:
     """Whether the other release serves most of the same. After a blue-green switch it answers only probes."""
-    matched = sum(min(route.count, OUTNUMBERED * other[name].count) for name, route in own.items() if name in other)
-    return 2 * matched > sum(route.count for route in own.values())
+    shared = own.routes.keys() & other.routes.keys()
+    matched = sum(min(own.routes[name].count, OUTNUMBERED * other.routes[name].count) for name in sorted(shared))
+    return bool(other.routes) and (not own.routes or 2 * matched > sum(map(COUNT, own.routes.values())))
 
 
-def side_by_side(baseline: Baseline, own: dict[str, Route], other: dict[str, Route]) -> list[Pair]:
+def side_by_side(baseline: Baseline, own: Served, other: Served) -> list[Pair]:
     """Against another release in the same window. Load, the time of day and shared faults then cancel."""
-    shared = sorted(own.keys() & other.keys(), key=lambda name: (-own[name].count, name))[:TRACKED_ROUTES]
-    pairs = []
-    for new, old in zip(_measured(baseline, own, shared), _measured(baseline, other, shared), strict=True):
-        n, m = new.route.count, old.route.count
-        levels = None if new.level is None or old.level is None else (new.level, old.level)
-        late = None if new.late is None or old.late is None else (new.late / n, old.late / m)
-        pairs.append(Pair(new.name, n * m / (n + m), levels, (new.route.errors / n, old.route.errors / m), late))
-    # A route that only the new release serves has no latency to compare, but it may fail.
-    added = [route for name, route in own.items() if name not in other]
-    if count := sum(route.count for route in added):
-        usual = sum(route.errors for route in other.values()) / sum(route.count for route in other.values())
-        pairs.append(Pair("", count, None, (sum(route.errors for route in added) / count, usual), None))
-    return pairs
+    known = [name for name in other.routes if own.attempts(name)]
+    names = sorted(known, key=lambda name: (-own.attempts(name), name))[:TRACKED_ROUTES]
+    pairs = {name: _refusals(name, own, other) for name in names}
+    shared = [name for name in names if name in own.routes]
+    for new, old in zip(
+        _measured(baseline, own.routes, shared), _measured(baseline, other.routes, shared), strict=True
+    ):
+        pair, n, m = pairs[new.name], new.route.count, old.route.count
+        pair.requests, pair.errors = n * m / (n + m), (new.route.errors / n, old.route.errors / m)
+        pair.latency = None if new.level is None or old.level is None else (new.level, old.level)
+        pair.tail = None if new.late is None or old.late is None else (new.late / n, old.late / m)
+    return [*pairs.values(), *_on_other_routes(own, other)]
+
+
+def _refusals(name: str, own: Served, other: Served) -> Pair:
+    """Both have the same clients, so what one refuses and the other serves is not the clients' fault."""
+    n, m = own.attempts(name), other.attempts(name)
+    shares = own.refused.get(name, 0.0) / n, other.refused.get(name, 0.0) / m
+    return Pair(name, 0.0, None, None, None, shares, n * m / (n + m))
+
+
+def _on_other_routes(own: Served, other: Served) -> list[Pair]:
+    """Those that the other release does not serve have no latency to compare, but they may fail."""
+    pair = Pair("", 0.0, None, None, None)
+    added = [route for name, route in own.routes.items() if name not in other.routes]
+    if count := sum(map(COUNT, added)):
+        usual = sum(route.errors for route in other.routes.values()) / sum(map(COUNT, other.routes.values()))
+        pair.requests, pair.errors = count, (sum(route.errors for route in added) / count, usual)
+    # A release that has lost a route may refuse it under another name, such as NOT_FOUND. So does a crawler's target.
+    refused, also = (sum(n for name, n in one.refused.items() if name not in other.routes) for one in (own, other))
+    due = own.requests * also / other.requests
+    if share_reading(refused, due, own.requests).excess > DISPLACED:
+        pair.refused, pair.attempts = (1.0, 0.0), refused - due
+    return [pair] if pair.errors or pair.refused else []
 
 
 def carried(baseline: Baseline) -> float:

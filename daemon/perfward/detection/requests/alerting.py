@@ -11,7 +11,7 @@ from perfward.detection.requests import recurrence
 from perfward.detection.requests.baseline import Baseline, Comparison
 from perfward.detection.requests.calibration import passed
 from perfward.detection.requests.checks import CHECKS, LATENCY, NOT_JUDGED, TRAFFIC
-from perfward.detection.requests.constants import MEMORY, RECURS_GROWTH, RELAPSE
+from perfward.detection.requests.constants import MEMORY, RECURS_GROWTH, RELAPSE, UNUSABLE
 from perfward.detection.requests.incident import Incident, Trouble
 from perfward.detection.requests.journal import EXCESSES
 from perfward.detection.requests.recurrence import Episode
@@ -29,7 +29,8 @@ def excuse(baseline: Baseline, window: Window, excesses: list[float], suspects: 
     troubled = [trouble.check for trouble in incident.troubles] if (incident := baseline.state.incident) else []
     for check in suspects:
         usual, excess = recurrence.usual_peak(episodes, check, window.start), excesses[check]
-        if usual is not None and excess <= RECURS_GROWTH * usual and check not in troubled:
+        down = check == LATENCY and excess > UNUSABLE
+        if usual is not None and excess <= RECURS_GROWTH * usual and check not in troubled and not down:
             if excess > usual / 2:
                 recurrence.record(episodes, Episode(check, window.start, window.end, excess))
             excesses[check] = NOT_JUDGED
@@ -94,10 +95,19 @@ def observe(
     return Observation(bad, 0.0, confirmed, incident.patience)
 
 
-def close(state: RequestState, recovered: bool) -> None:
+def note_recovery(baseline: Baseline, rate: float) -> None:
+    """The open incident has ended by itself, in a window with this many requests a second."""
+    state = baseline.state
+    for trouble in state.incident.troubles if state.incident else ():
+        back = rate > state.traffic.typical / 2
+        episode = Episode(trouble.check, trouble.start, trouble.end, trouble.peak, paged=True, came_back=back)
+        recurrence.record(state.episodes, episode)
+        if trouble.check == TRAFFIC and episode.is_outage:  # its first windows were learned before it was confirmed
+            baseline.forget_traffic(trouble.start, trouble.end)
+
+
+def close(state: RequestState) -> None:
     """The incident's windows must not start the next one, nor count as noise."""
-    for trouble in state.incident.troubles if state.incident and recovered else ():
-        recurrence.record(state.episodes, Episode(trouble.check, trouble.start, trouble.end, trouble.peak, True))
     state.incident, state.excesses, state.configs.trial = None, NO_EXCESSES, []
 
 

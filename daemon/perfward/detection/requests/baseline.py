@@ -10,8 +10,8 @@ import msgspec
 from perfward.detection.policy import Policy
 from perfward.detection.requests import errors, latency, refusals, steps, tail, traffic
 from perfward.detection.requests.calibration import limits_of
-from perfward.detection.requests.checks import LATENCY, Reading, smallest_effects
-from perfward.detection.requests.constants import BLOCK, MEMORY, REFIT_EVERY, STRIDE, YOUNG
+from perfward.detection.requests.checks import CHECKS, ERRORS, LATENCY, TRAFFIC, Reading, smallest_effects
+from perfward.detection.requests.constants import BLOCK, FAILURES_TIMED, MEMORY, REFIT_EVERY, STRIDE, YOUNG
 from perfward.detection.requests.drift import Drift
 from perfward.detection.requests.journal import ROW, Journal
 from perfward.detection.requests.routes import RouteReference, Seen, track, weigh
@@ -55,6 +55,7 @@ class Baseline:
         self.drift = read_drift(parts["drift"]) if "drift" in parts else Drift()
         self.journal = Journal(parts)
         self._changed: set[str] = set()
+        self._anomalous_above: tuple[float, list[float]] | None = None
         self.use(bundle, policy, sensitivity)
 
     def use(self, bundle: RequestBundle, policy: Policy, sensitivity: Sensitivity) -> None:
@@ -134,7 +135,9 @@ class Baseline:
         state.traffic.learn(rate, state.learned)
         reading = found.readings[LATENCY] if found.readings else None
         index = reading.excess + reading.slack if reading else math.nan
-        if not (found.suspect or window.transitional):
+        failed = found.readings[ERRORS] if found.readings else None
+        failing = failed.excess > FAILURES_TIMED if failed else errors.is_outage(found.routes, found.count)
+        if not (found.suspect or window.transitional or (failing and errors.is_outage(found.routes, found.count))):
             due = state.learned % STRIDE == 0
             if found.count and (window.refused or state.refusing):
                 ratio = sum(window.refused.values()) / found.count
@@ -142,10 +145,11 @@ class Baseline:
             for seen in found.routes:
                 if due or seen.reference.windows < YOUNG:
                     weigh(seen, state.learned)
-                    errors.learn(seen, window.refused.get(seen.name, 0.0))
-                    latency.learn(seen, found.common, index, warm_up)
-                    tail.learn(seen, warm_up)
-        if window.transitional:
+                    if not errors.spoil_latency(seen):
+                        latency.learn(seen, found.common, index, warm_up)
+                        tail.learn(seen, warm_up)
+                    errors.learn(seen, window.refused.get(seen.name, 0.0), warm_up)
+        if window.transitional or failing:
             index = math.nan
         if not found.readings:
             return None
@@ -158,17 +162,20 @@ class Baseline:
             self._refit(same_blocks=not state.unfitted and bool(self.fit.calibration.blocks))
         return None
 
-    def accept(self, with_traffic: bool) -> None:
+    def accept(self) -> None:
         """Learn every route anew from the next windows. The curve and the limits still hold."""
         state = self.state
+        troubled = {trouble.check for trouble in state.incident.troubles} if state.incident else set()
+        failing = float(ERRORS in troubled)  # so that even an outage is learned
         state.routes = {
-            name: RouteReference(state.time, r.seen, r.size, cost=r.cost) for name, r in state.routes.items()
+            name: RouteReference(state.time, r.seen, r.size, failing=failing, cost=r.cost)
+            for name, r in state.routes.items()
         }
         state.warmed, self.drift = 0, Drift()
         self._changed.add("drift")
         state.configs.admit(state.configs.passed[-1].offset)
         self._set_path()
-        if with_traffic:
+        if TRAFFIC in troubled:
             state.traffic, self.days = traffic.Traffic(), {}
             self._changed.add("days")
 
@@ -183,15 +190,20 @@ class Baseline:
         state.routes = {name: route for name, route in state.routes.items() if not rests_on_it(route.first)}
         state.episodes = [episode for episode in state.episodes if episode.start > until or episode.end <= since]
         state.configs.passed = [passed for passed in state.configs.passed if not rests_on_it(passed.since)]
-        traffic.forget(self.days, since, until)
+        self.forget_traffic(since, until)
         if since <= state.time <= until:
             state.traffic, state.excesses = traffic.Traffic(), NO_EXCESSES
         if not state.routes:
             state.warmed = 0
-        self._changed.add("days")
         self._refit()
         self._set_path()
         return dropped, len(self.journal)
+
+    def forget_traffic(self, since: int, until: int) -> None:
+        traffic.forget(self.days, since, until)
+        if since // traffic.SLOT <= self.state.traffic.slot <= until // traffic.SLOT:
+            self.state.traffic.lowest = math.nan
+        self._changed.add("days")
 
     def _close_block(self) -> Shift | None:
         state, curve, rows = self.state, self.fit.curve, list(ROW.iter_unpack(self.state.rows))
@@ -225,10 +237,23 @@ class Baseline:
         if not same_blocks:
             self._set_limits()
 
+    def anomalous_above(self, alpha: float) -> list[float]:
+        """By check, the excess from which one window has lost enough, and has a p-value of at most `alpha`."""
+        if self.path is None and alpha == self.policy.alpha:
+            return self.limits.single
+        if self._anomalous_above is None or self._anomalous_above[0] != alpha:
+            share, noise = alpha / len(CHECKS), self.limits.noise
+            rare = [-own.quantile(share) for own in noise]
+            if (path := self.path) is not None:
+                rare[LATENCY:] = [-path.with_noise(own).quantile(share) - path.allowance for own in noise[LATENCY:]]
+            self._anomalous_above = alpha, list(map(max, self.limits.single, rare))
+        return self._anomalous_above[1]
+
     def _set_limits(self) -> None:
+        self._anomalous_above = None
         budget = self.sensitivity.false_pages_per_week
         self.limits = limits_of(self.fit.calibration, self.effects, budget, self.state.seconds, self.policy.alpha)
 
     def _set_path(self) -> None:
-        configs = self.state.configs
+        configs, self._anomalous_above = self.state.configs, None
         self.path = steps.path(self.bundle, configs.passed[-1].config, configs.present) if configs.passed else None

@@ -33,6 +33,8 @@ FAR_LEAST = math.log(2)  # and the threshold is at least this far above its typi
 # Errors.
 ROUTE_ERRORS = 10.0  # times the service's smallest effect, for one route alone
 DISPLACED = 0.4  # of the expected requests; fewer may go missing by chance, so refusals replace none of those
+MOSTLY = 0.5  # of the requests; if so many fail, the window tells of an outage and not of the service
+FAILURES_TIMED = 0.1  # of them; if so many more fail than usual, and take no time, they move the mean by a tenth
 
 # Runs: k of the last m windows. Dense ones find a step, the sooner the larger; sparse ones a fault that comes and goes.
 SPANS = ((2, 2), (3, 3), (5, 6), (9, 12), (18, 24), (36, 48), (3, 12), (4, 48))
@@ -51,4 +53,5 @@ RECURS_ON, RECURS_WITHIN = 3, 7  # days; three make a pattern, as do the last tw
 RECURS_FOR = 6 * 3_600_000  # milliseconds; trouble that lasts longer each day is a fault, and no job
 RECURS_SLACK = 15 * 60_000  # milliseconds by which a job may start early or end late
 EARLY = 1152  # windows, four days, in which a job may be too small for the cautious limits and not for later ones
+UNUSABLE = math.log(10)  # a whole service that is this much slower is down, whatever job runs beside it
 RECURS_GROWTH = 1.5  # times its usual size, past which it pages again

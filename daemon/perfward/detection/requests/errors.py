@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from statistics import median
+
 from perfward.detection.requests.checks import Reading, share_reading
-from perfward.detection.requests.constants import BUSY, ROUTE_ERRORS
+from perfward.detection.requests.constants import BUSY, FAILURES_TIMED, MEMORY, MOSTLY, ROUTE_ERRORS
 from perfward.detection.requests.routes import Seen
 
 
@@ -29,6 +31,22 @@ def excess(seen: Seen) -> float:
     return share_reading(route.errors, route.count * seen.reference.failing, route.count).excess
 
 
-def learn(seen: Seen, refused: float) -> None:
-    seen.reference.refusing += (refused - seen.reference.refusing) / 4
-    seen.reference.failing += seen.gain * (seen.route.errors / seen.route.count - seen.reference.failing)
+def is_outage(routes: list[Seen], count: float) -> bool:
+    """Whether most requests failed that usually do not. That is never learned, even from a service's first windows."""
+    more = sum([seen.route.errors - seen.route.count * seen.reference.failing for seen in routes])
+    return more > max(MOSTLY * count, 2)
+
+
+def spoil_latency(seen: Seen) -> bool:
+    """Whether its failures do. They may take no time, or as long as a timeout."""
+    return seen.route.errors / seen.route.count > min(seen.reference.failing + FAILURES_TIMED, MOSTLY)
+
+
+def learn(seen: Seen, refused: float, warm_up: int) -> None:
+    reference, share = seen.reference, seen.route.errors / seen.route.count
+    reference.refusing += (refused - reference.refusing) / 4
+    reference.failing += seen.gain * (share - reference.failing)
+    if reference.first_failing or seen.gain == 1:
+        reference.first_failing += (share,)
+        if len(reference.first_failing) >= min(warm_up, MEMORY):
+            reference.failing, reference.first_failing = median(reference.first_failing), ()

@@ -21,14 +21,14 @@ _NAMES = [SIGNAL_NAMES[signal] for signal in SIGNALS]
 
 
 def reason(
-    baseline: Baseline, found: Comparison, anomalous: list[int], excused: list[int], signals: Signals, p_value: float
+    found: Comparison, anomalous: list[int], excused: list[int], signals: Signals, unusual: bool
 ) -> tuple[str, str]:
     """Its code and its text, for a window outside an incident."""
     if anomalous:
         return "loss", sentence(_words(anomalous[0], found)[0])
     if excused:
         return "recurring", sentence(f"{_words(excused[0], found)[0]}, as at this time on other days")
-    if p_value > baseline.policy.alpha:
+    if not unusual:
         return "within_bound", "No signal is worse than this condition explains."
     worst = min(signals, key=lambda signal: signals[signal].p_value)
     check = next(check for check in CHECKS if SIGNALS[check] == worst)

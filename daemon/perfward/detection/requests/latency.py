@@ -6,12 +6,14 @@ A crawler on a slow route therefore changes nothing but the load.
 from __future__ import annotations
 
 import math
+from statistics import median
 
 from perfward.detection.requests.checks import Reading
 from perfward.detection.requests.constants import BUSY, COST_POWER, MEMORY, SPREAD
-from perfward.detection.requests.routes import Seen
+from perfward.detection.requests.routes import RouteReference, Seen
 
 STRAY = 0.5  # log ratio; no window moves an established route's level as if it were further off
+OUTVOTED = 1.0  # log ratio; a first window that is less far off is noise, and averaged away within the cautious hours
 
 
 def measure(routes: list[Seen], seconds: float) -> float:
@@ -42,6 +44,8 @@ def read(
     for seen in routes:
         if seen.level is not None and seen.reference.timed >= warm_up:
             requests, expected = seen.route.count, seen.reference.level + common
+            if seen.reference.failing > 0.01:
+                expected += _hidden_by_failures(seen)
             seen.slower = own = seen.level - expected
             count, slower = count + requests, slower + requests * own
             spent, due = spent + (seen.route.seconds or 0.0), due + requests * math.exp(expected)
@@ -57,9 +61,15 @@ def read(
             slack = seen.reference.spread + SPREAD / math.sqrt(requests) + (others if others > allowance else allowance)
             if worst is None or own - slack > worst.excess:
                 mean = (seen.route.seconds or 0.0) / requests
-                worst = Reading(mean, math.exp(seen.reference.level + common), own - slack, slack)
+                worst = Reading(mean, math.exp((seen.level or 0.0) - own), own - slack, slack)
                 name = seen.name
     return index, worst, name
+
+
+def _hidden_by_failures(seen: Seen) -> float:
+    """Failures may take no time. A level that was learned while more failed than do now may be too low by this much."""
+    served = 1 - seen.route.errors / seen.route.count
+    return math.log(max(served / max(1 - seen.reference.failing, 0.01), 1.0))
 
 
 def excess(seen: Seen) -> float:
@@ -78,9 +88,18 @@ def learn(seen: Seen, common: float, index: float, warm_up: int) -> None:
     own = seen.level - common - reference.level
     if reference.timed <= warm_up:
         reference.level += own / reference.timed
-        if reference.timed == warm_up and not reference.cost:
-            reference.cost = math.exp(COST_POWER * (reference.level + common))
+        reference.first_levels = (*reference.first_levels[1 - MEMORY :], seen.level - common)
+        if reference.timed == warm_up:
+            _end_warm_up(reference, common)
         return
     step = own - index if reference.timed > MEMORY else own
     reference.level += seen.gain * (STRAY if step > STRAY else step if step > -STRAY else -STRAY)
     reference.spread += seen.gain * (abs(own - index) - reference.spread)
+
+
+def _end_warm_up(reference: RouteReference, common: float) -> None:
+    """Windows far from the median are outvoted. A histogram cannot be rid of them, and starts anew."""
+    middle = median(reference.first_levels)
+    if len(near := [x for x in reference.first_levels if abs(x - middle) <= OUTVOTED]) < len(reference.first_levels):
+        reference.level, reference.bounds = sum(near) / len(near) if near else middle, ()
+    reference.first_levels, reference.cost = (), reference.cost or math.exp(COST_POWER * (reference.level + common))

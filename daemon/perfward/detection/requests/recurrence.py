@@ -1,14 +1,14 @@
-"""Trouble that comes at the same time each day or week, such as a backup. It pages at first, and then no more.
+"""What comes at the same time each day or week: a backup's slowness, or a weekend's quiet. It pages only at first.
 
-Only short episodes that have ended count, so a lasting fault never becomes one, nor does one that fills each day.
+Only episodes that have ended count, so a lasting fault never becomes one. Nor does an outage, however punctual.
 """
 
 from __future__ import annotations
 
 import msgspec
 
-from perfward.detection.requests.checks import TRAFFIC
-from perfward.detection.requests.constants import RECURS_FOR, RECURS_ON, RECURS_SLACK, RECURS_WITHIN
+from perfward.detection.requests.checks import ERRORS, LATENCY, TRAFFIC
+from perfward.detection.requests.constants import RECURS_FOR, RECURS_ON, RECURS_SLACK, RECURS_WITHIN, UNUSABLE
 from perfward.model.times import DAY
 
 WEEKEND = 3 * DAY  # the longest that traffic may stay away each week
@@ -22,13 +22,21 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
     peak: float  # its largest excess
     paged: bool = False
     doubtful: bool = False  # it passed no limit and may be noise, so it counts for two days only
+    came_back: bool = False  # traffic was much as before when it ended, which it is not after an evening's fall
+
+    @property
+    def is_outage(self) -> bool:
+        """Requests failed, or were too slow to be of use, or went missing and were back in less than a night."""
+        if self.check == TRAFFIC:
+            return self.came_back and self.end - self.start <= RECURS_FOR
+        return self.check == ERRORS or (self.check == LATENCY and self.peak > UNUSABLE)
 
 
 def usual_peak(episodes: list[Episode], check: int, time: int) -> float | None:
     """The excess that was reached at this time on the last two days, in the last two weeks, or on enough days."""
     peaks: dict[int, float] = {}
     for episode in episodes:
-        if episode.check == check:
+        if episode.check == check and not episode.is_outage:
             period = 1 if episode.end - episode.start <= RECURS_FOR else 7
             periods, since_start = divmod(time - episode.start + RECURS_SLACK, period * DAY)
             if (
@@ -47,8 +55,10 @@ def record(episodes: list[Episode], new: Episode) -> None:
     if last is not None and last.start <= new.end and new.start <= last.end + RECURS_SLACK:
         episodes.remove(last)
         paged, doubtful = last.paged or new.paged, last.doubtful and new.doubtful
-        new = Episode(new.check, min(last.start, new.start), new.end, max(last.peak, new.peak), paged, doubtful)
-    kept = [episode for episode in episodes if episode.end > new.end - 15 * DAY]
+        start, peak = min(last.start, new.start), max(last.peak, new.peak)
+        new = Episode(new.check, start, new.end, peak, paged, doubtful, new.came_back)
+    newest = min(new.end, episodes[-1].end) if episodes else 0  # so that one time from a wrong clock expires none
+    kept = [episode for episode in episodes if episode.end > newest - 15 * DAY]
     episodes[:] = (
         [*kept, new][-MOST:] if new.end - new.start <= (WEEKEND if new.check == TRAFFIC else RECURS_FOR) else kept
     )

@@ -32,6 +32,9 @@ class RouteReference(msgspec.Struct, array_like=True, gc=False):
     typical: float = 0.0  # their log geometric mean
     far: float | None = None  # the log of the latency that few of them pass
     late: float = 0.0  # the share that passes it
+    # Until the route has warmed up, its windows' levels and shares of errors. Their medians then set the averages.
+    first_levels: tuple[float, ...] = ()
+    first_failing: tuple[float, ...] = ()
 
 
 class Seen(msgspec.Struct, gc=False):

@@ -23,4 +23,4 @@ class Sensitivity(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_on
     min_traffic_loss: Annotated[float, Meta(ge=0.1, le=0.999)] = 0.75
 
     signals: Annotated[tuple[Signal, ...], Meta(min_length=1)] | None = None
-    """Those that may page. By default throughput, where a bundle can judge it, and otherwise the other four."""
+    """Those that may page. By default, all that a window carries."""

@@ -20,7 +20,7 @@ from perfward.detection.policy import Policy
 from perfward.detection.releases.trials import Trials
 from perfward.detection.requests import alerting, explain, scoring
 from perfward.detection.requests.baseline import Baseline, Comparison
-from perfward.detection.requests.checks import CHECKS, NOT_JUDGED, SIGNALS, TRAFFIC
+from perfward.detection.requests.checks import CHECKS, NOT_JUDGED, SIGNALS
 from perfward.detection.requests.constants import EARLY
 from perfward.detection.requests.sensitivity import Sensitivity
 from perfward.detection.state import Changes
@@ -64,8 +64,8 @@ class Requests:
     def use(self, terms: RequestTerms, policy: Policy) -> None:
         self.baseline.use(terms.bundle, policy, terms.sensitivity)
 
-    def assess(self, window: Window, routes: dict[str, Route], false_pages: FalsePages) -> Assessment:
-        assessment = self._assess_service(window, routes, false_pages)
+    def assess(self, window: Window, routes: dict[str, Route], false_pages: FalsePages, alpha: float) -> Assessment:
+        assessment = self._assess_service(window, routes, false_pages, alpha)
         self.trials.follow(window, routes, self.baseline, assessment.found)
         if self.trials.judged:
             assessment.verdict.releases = self.trials.judged
@@ -77,7 +77,9 @@ class Requests:
     def _bad_canary(self) -> Cause | None:
         return trial.cause if (trial := self.trials.failing()) and trial.shown.canary else None
 
-    def _assess_service(self, window: Window, routes: dict[str, Route], false_pages: FalsePages) -> Assessment:
+    def _assess_service(
+        self, window: Window, routes: dict[str, Route], false_pages: FalsePages, alpha: float
+    ) -> Assessment:
         baseline = self.baseline
         found = baseline.read(window, routes)
         readings, self._readings, self._common = found.readings, found.readings, found.common
@@ -86,18 +88,18 @@ class Requests:
             return Assessment(unknown(window, "warming_up", progress, baseline.bundle.id), None, found)
         share = 0.5 if window.transitional else 1.0  # a window that spans a change is half as much evidence
         excesses = [NOT_JUDGED if reading is None else share * reading.excess for reading in readings]
-        suspects, single = (
-            [*compress(CHECKS, map(operator.gt, excesses, baseline.limits.suspect))],
-            baseline.limits.single,
-        )
+        suspects = [*compress(CHECKS, map(operator.gt, excesses, baseline.limits.suspect))]
         excused = alerting.excuse(baseline, window, excesses, suspects) if suspects else []
         dismissed = alerting.dismiss(baseline, window, excesses, suspects, false_pages) if suspects else []
         if baseline.state.learned < EARLY and baseline.state.incident is None:
             alerting.note_unpaged(baseline, window, excesses)
         observation = alerting.observe(baseline, window, found, excesses, suspects)
-        signals, p_value, basis = scoring.score(baseline, readings, window.seconds)
-        anomalous = [check for check in suspects if excesses[check] > single[check]] if suspects else suspects
-        code, reason = explain.reason(baseline, found, anomalous, excused, signals, p_value)
+        above = baseline.anomalous_above(alpha)
+        signals, p_value, basis = scoring.score(
+            baseline, found, window.seconds, [x / share for x in above] if window.transitional else above
+        )
+        anomalous = [check for check in suspects if excesses[check] > above[check]] if suspects else suspects
+        code, reason = explain.reason(found, anomalous, excused, signals, p_value <= alpha)
         if dismissed:
             code, reason = "false_page", explain.like_false_page(dismissed[0], found)
         traffic = signals["traffic"]
@@ -118,7 +120,8 @@ class Requests:
             baseline.bundle.id,
             signals=signals,
         )
-        found.suspect = bool(anomalous or excused or dismissed)
+        if suspects:  # also where a step may explain it, since the references are those from before the step
+            found.suspect = bool(excused or dismissed) or any(map(operator.gt, excesses, baseline.limits.single))
         return Assessment(verdict, observation, found)
 
     def learn(self, window: Window, assessment: Assessment, before: Phase, after: Phase) -> None:
@@ -126,8 +129,8 @@ class Requests:
         baseline, verdict = self.baseline, assessment.verdict
         if after != "firing":
             if before == "firing":
-                alerting.close(baseline.state, recovered=True)
-                self.trials.stand_down()
+                alerting.note_recovery(baseline, assessment.found.count / window.seconds)
+                self.stand_down()
             if shift := baseline.learn(window, assessment.found):
                 verdict.shift = shift
             return
@@ -167,7 +170,7 @@ class Requests:
         return math.exp(own.level + self._common) if known else math.nan, own.failing if self._readings else math.nan
 
     def stand_down(self) -> None:
-        alerting.close(self.baseline.state, recovered=False)
+        alerting.close(self.baseline.state)
         self.trials.stand_down()
 
     def accept(self) -> str | None:
@@ -175,8 +178,7 @@ class Requests:
         state = self.baseline.state
         if not state.configs.passed:
             return None
-        troubles = state.incident.troubles if state.incident else []
-        self.baseline.accept(with_traffic=any(trouble.check == TRAFFIC for trouble in troubles))
+        self.baseline.accept()
         self.trials.overrule("An operator accepted it")
         return f"accepted the present level as normal; the next {self.baseline.policy.warm_up} windows will set it"
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from perfward.detection.bound import Bound, fold
+from perfward.detection.bound import NOISE_GRID, Bound, NoisyBound, fold
 from perfward.detection.requests.constants import KNOWN_CONFIGS
 from perfward.model.space import Setting
 from perfward.profiles.distribution import Distribution
@@ -37,6 +37,9 @@ class StepPath(NamedTuple):
     allowance: float  # how much more they may normally cost
     bound: Bound  # on how much less than `cost` they cost, since bounds are of lower tails
     basis: tuple[str, ...]
+
+    def with_noise(self, noise: Distribution) -> NoisyBound:
+        return NoisyBound(self.bound, 1.0, noise.quantiles(NOISE_GRID))
 
 
 class Configs(msgspec.Struct, array_like=True, gc=False):

@@ -23,16 +23,18 @@ class Score(msgspec.Struct, gc=False):
     sag: float  # the part of `expected` that is downward drift, as a log ratio: zero or less
 
 
-def score(baseline: ThroughputBaseline, sample: Sample, throughput: float, expectation: Expectation) -> Score:
+def score(
+    baseline: ThroughputBaseline, sample: Sample, throughput: float, expectation: Expectation, alpha: float
+) -> Score:
     repeats, sigma, allowance, drift = baseline.repeats, expectation.sigma, baseline.allowance, baseline.state.drift
     if drift < allowance:  # drift is followed only down to `min_drop`, so slow losses add up until they page
         drift = allowance
     ratio, expected = sample.level - expectation.anchor - drift, math.exp(expectation.anchor + drift)
     if expectation.bound is None or expectation.forecast is None:
-        p_value, critical = repeats.distribution.cdf(ratio / sigma), repeats.low * sigma
+        p_value, critical = repeats.distribution.cdf(ratio / sigma), repeats.distribution.quantile(alpha) * sigma
         extrapolated = ratio / sigma < repeats.distribution.samples[0]
     else:
-        p_value, critical = expectation.bound.p_value(ratio), expectation.bound.quantile(baseline.policy.alpha)
+        p_value, critical = expectation.bound.p_value(ratio), expectation.bound.quantile(alpha)
         extrapolated = p_value < expectation.forecast.resolution + 2 / (len(repeats.distribution) + 1)
         old, new = expectation.reference.settings, sample.cell[0]
         if old != new and not baseline.model.space.reconfigured(old, new):

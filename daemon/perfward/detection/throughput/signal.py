@@ -78,7 +78,7 @@ class Throughput:
         )
         self.baseline.references.changed, self.baseline.repeats.changed = old.references.changed, old.repeats.changed
 
-    def assess(self, window: Window, false_pages: FalsePages) -> ThroughputAssessment:
+    def assess(self, window: Window, false_pages: FalsePages, alpha: float) -> ThroughputAssessment:
         head, baseline = self.head, self.baseline
         if (sample := self._sample(window)) is None:
             return ThroughputAssessment(
@@ -90,7 +90,7 @@ class Throughput:
         expectation = expect(baseline, sample)
         if expectation is None:
             return ThroughputAssessment(self._warm_up(window, sample))
-        result = score(baseline, sample, window.throughput, expectation)
+        result = score(baseline, sample, window.throughput, expectation, alpha)
         reference = self._reference(expectation.reference, sample)  # before the window can change it
         basis = (
             expectation.forecast.basis if expectation.forecast else ("fractional_step",) if reference.changed else ()
@@ -99,7 +99,7 @@ class Throughput:
         if new and false_pages.excuses({THROUGHPUT: -result.ratio}, window.start, window.end):
             code, observation, result.anomalous = "false_page", None, False
         else:
-            code, observation = self._weigh(window, sample, expectation, result)
+            code, observation = self._weigh(window, sample, expectation, result, alpha)
         # Drift has followed the start of a slow loss, so a loss is shown against the level without it.
         sag = result.sag if code in ("loss", "loss_continues") else 0.0
         verdict = Verdict(
@@ -196,12 +196,12 @@ class Throughput:
         )
 
     def _weigh(
-        self, window: Window, sample: Sample, expectation: Expectation, result: Score
+        self, window: Window, sample: Sample, expectation: Expectation, result: Score, alpha: float
     ) -> tuple[str, Observation | None]:
         """The reason's code, and what the window tells the alert."""
         head, baseline = self.head, self.baseline
         policy, phase, before = baseline.policy, head.alert.phase, head.last or sample
-        bad, code = result.anomalous, "small_loss" if result.p_value <= policy.alpha else "within_bound"
+        bad, code = result.anomalous, "small_loss" if result.p_value <= alpha else "within_bound"
         if not (bad or window.throughput):  # too little was due for an empty window to show anything
             return "loss_continues" if phase == "firing" else code, None
         new = before.cell[0] != sample.cell[0] != expectation.reference.settings
