@@ -109,6 +109,15 @@ tests:
       - {eval_time: 15m, expr: 'count(ALERTS{alertname="PerfwardWindowsStopped", alertstate="firing"})', exp_samples: []}
       - {eval_time: 26m, expr: 'count(ALERTS{alertname="PerfwardWindowsStopped", alertstate="firing"})', exp_samples: [{value: 1}]}
 
+  - name: after a day, a service that has stopped is taken as retired
+    interval: 4m
+    input_series:
+      - {series: 'perfward_last_window_timestamp_seconds{service="a"}', values: '0x400'}
+      - {series: 'perfward_window_seconds{service="a"}', values: '300x400'}
+    promql_expr_test:
+      - {eval_time: 24h, expr: 'count(ALERTS{alertname="PerfwardWindowsStopped", alertstate="firing"})', exp_samples: [{value: 1}]}
+      - {eval_time: 25h, expr: 'count(ALERTS{alertname="PerfwardWindowsStopped", alertstate="firing"})', exp_samples: []}
+
   - name: input is rejected; duplicates are routine
     interval: 1m
     input_series:

@@ -13,6 +13,7 @@ from threading import Thread
 import numpy as np
 import pytest
 
+from benchmarks.onboarding.cluster import Cluster
 from perfward.model.space import Condition, Continuous, Run, Space
 from perfward.profiles.build import build_bundle
 from perfward.profiles.bundle_file import write_bundle
@@ -187,3 +188,52 @@ def test_on_kafka_workers_share_the_collecting_and_take_over(server, broker, con
     assert_no_gap(verdicts())
     # Only what is in flight at a change of owner may be sent twice. The backfill alone would be 17 a service.
     assert len(site.reader("windows").poll()) - len(verdicts()) < 5 * len(SERVICES)
+
+
+JUMPING = """
+import signal, time
+from perfward.backends import batch
+real, ahead, batch.SWEEP_SECONDS = time.time_ns, [0], 0.2
+time.time_ns = lambda: real() + ahead[0]
+signal.signal(signal.SIGUSR1, lambda *_: ahead.__setitem__(0, 31 * 86_400 * 10**9 - ahead[0]))
+"""
+
+
+def test_a_clock_that_jumps_a_month_ahead_and_back_loses_no_service_and_no_window(
+    server, concurrency_bundle, start, tmp_path
+):
+    settings = {"profiles": [{"bundle": str(concurrency_bundle)}], "embedded": {"state": "state"}}
+    collect = SPEEDY | {"url": server.url, "backfill": "20s"}
+    (tmp_path / "c.yaml").write_text(json.dumps(settings | {"collect": collect}))
+    daemon = start("--config", tmp_path / "c.yaml", patch=JUMPING).ready()
+    for _ in range(2):
+        sent = eventually(lambda: len(daemon.verdicts()), "windows")
+        daemon.send(signal.SIGUSR1)
+        eventually(lambda sent=sent: len(daemon.verdicts()) > sent + len(SERVICES), "more windows")
+    reach(daemon.verdicts)
+    assert_no_gap(daemon.verdicts())
+    assert daemon.metric("perfward_expired_total") == {None: 0}
+
+
+def test_a_backfill_fires_only_for_what_is_wrong_now(start, tmp_path):
+    cluster = Cluster(1, int(time.time()) // 300 * 300, 3)
+
+    def history():
+        for name, fault, live in (("past", (20, 44), 99), ("torn-down", (30, 99), 33), ("present", (71, 99), 99)):
+            for code, share in (("200", 1 - cluster.during(*fault) / 2), ("500", cluster.during(*fault) / 2)):
+                labels = {"job": name, "instance": name, "code": code}
+                yield from cluster.histogram(
+                    "http_request_duration_seconds", labels, 9 * share, 0.1, cluster.during(0, live)
+                )
+
+    with Prometheus(tmp_path / "prometheus").load(history()) as server:
+        (tmp_path / "c.yaml").write_text(json.dumps({"embedded": {"state": "state"}, "collect": {"url": server.url}}))
+        daemon, fired = start("--config", tmp_path / "c.yaml").ready(), set()
+
+        def watch():
+            fired.update(name for name, value in daemon.metric("perfward_anomaly_firing").items() if value)
+            return "present" in fired
+
+        eventually(watch, "the present incident")
+    assert fired == {"present"}
+    assert len({verdict["service"] for verdict in map(json.loads, daemon.verdicts()) if verdict["firing"]}) == 3
