@@ -7,6 +7,7 @@ from perfward.engine import gate
 from perfward.engine.catalog import Catalog
 from perfward.engine.fleet import Fleet
 from perfward.engine.outcomes import Refusal
+from tests.detection.test_request_signals import refusing
 from tests.support.request_windows import Web, beside
 from tests.support.single import firing, pages
 
@@ -172,7 +173,7 @@ def test_a_canary_beside_a_release_that_has_failed_is_still_judged(web):
     web.run(14, slower={"*": 1.35})
     assert ask(web, "1.5").result == "fail"
     assert web.canary(6, shared={"slower": {"*": 1.35}}, failing=0.1)[-1].cause.since == {"release": "2.0"}
-    assert (ask(web).result, ask(web).against) == ("fail", "1.5")
+    assert (ask(web).result, ask(web).against) == ("fail", "1.0")
 
 
 def test_a_slow_rollback_is_not_held_against_the_faster_release_that_it_replaces(web):
@@ -336,3 +337,38 @@ def test_a_window_in_which_the_old_release_was_not_scraped_does_not_make_the_can
     web.config = {"release": "1.0"}
     web.canary(5, failing=0.1)
     assert (ask(web).result, ask(web).against) == ("fail", "1.0")
+
+
+@pytest.mark.parametrize(("fault"), [{"failing": 0.1}, {"slower": {"*": 2}}])
+@pytest.mark.parametrize("mended", [False, True])
+def test_to_be_no_worse_than_a_release_that_has_failed_is_not_enough(web, fault, mended):
+    web.config = {"release": "1.5"}
+    web.run(14, **fault)
+    web.canary(12, shared=fault, **{"failing": 0} if mended else fault)
+    assert ask(web).result == ("pass" if mended else "fail")
+
+
+@pytest.mark.parametrize(("served", "result"), [(0.75, "fail"), (1, "pass")])
+def test_a_full_release_fails_for_refusals_only_if_they_replace_successes(web, served, result):
+    web.config = {"release": "2.0"}
+    web.run(8, refusing(cart=1 / 3, search=1 / 3, pay=1 / 3), busier={"*": served})
+    assert ask(web).result == result
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_warm_up_is_waited_for_in_short_windows_too(seed):
+    web, results = Web(seed), []
+    for i in range(400 + 70):
+        window = web.simulated.window(web.time(100), web.config) | {"start": web.time(0) + 60_000 * i, "seconds": 60}
+        if i >= 400:
+            state = State(slower={"*": max(2 - (i - 400) / 30, 1)})
+            window = beside(window, "2.0", WebService("s", i + seed, 4).window(web.time(100), {}, state))
+        results.append((web.message(**window).releases or {}).get("2.0"))
+    assert ("fail" in results, results[-1]) == (False, "pass")
+
+
+def test_releases_that_take_turns_as_the_name_of_a_window_are_not_blamed_either(web):
+    for i in range(24):
+        web.config = {"release": "ab"[i // 2 % 2]}
+        (verdict,) = web.run(1, failing=0.3 * (i >= 20))
+    assert verdict.cause.since == {}

@@ -83,6 +83,24 @@ def test_windows_that_are_always_late_still_fire(lag):
     assert all(Daemon().send(0, 120, lag)[102:])
 
 
+@pytest.mark.parametrize("size", [2, 12])
+def test_so_do_those_that_come_late_in_batches(size):
+    daemon, fired = Daemon(), []
+    for first in range(0, 120, size):
+        daemon.now = EPOCH + (first + size) * WINDOW + HOUR + first % 7 * 20_000
+        fired.append(daemon.send(first, first + size)[-1])
+    assert fired == [first + size > 101 for first in range(0, 120, size)]
+
+
+@pytest.mark.parametrize("pause", [200_000, 300_000, HOUR])
+def test_pauses_do_not_make_a_backfill_current(pause):
+    daemon = Daemon()
+    daemon.now = EPOCH + 5 * DAY
+    for first in range(0, 120, 24):
+        daemon.now += pause
+        assert not any(daemon.send(first, first + 24))
+
+
 def test_an_alert_holds_through_a_restart_and_its_backlog_but_not_through_days_without_the_daemon():
     daemon = Daemon()
     daemon.send(0, 210, 30_000)

@@ -80,6 +80,8 @@ def test_each_rollout_is_decided_on_its_own_evidence(start, tmp_path, bundle, co
     cluster.run(12)
     assert ends("settings", None) == "promoted"
     assert ends("bad settings", None, BAD) == "rolled back"
+    cluster.run(14)
+    assert ends("bad settings", None, BAD) == "rolled back"  # a retry
     cluster.run(12)
     assert ends("e", "3.0", outage_at=2) == "promoted"
 

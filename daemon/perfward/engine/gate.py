@@ -6,13 +6,19 @@ it began, or both. Whatever is not known is pending.
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from perfward.detection.releases import decision, reasons
-from perfward.detection.releases.decision import FEWEST, SLOWNESS
+from perfward.detection.releases.decision import FEWEST, SLOWNESS, Criteria, Finding, Weighed
+from perfward.detection.releases.judging import ALONE
+from perfward.detection.releases.pairs import Pair
 from perfward.detection.releases.trial import WARM_UP, Trial, TrialsState, cold_start, read_trials
+from perfward.detection.requests.checks import ERRORS, smallest_effects
 from perfward.detection.requests.explain import sentence
 from perfward.engine.history import STATUSES
 from perfward.engine.snapshot import ServiceSnapshot
@@ -20,7 +26,8 @@ from perfward.errors import quoted
 from perfward.model.release import ReleaseResult, release_setting
 from perfward.model.times import read_time, timestamp
 
-AS_A_WHOLE = 6  # healthy windows that pass a change which no window tells apart; a canary would show long before
+JUST_BEFORE = 2  # windows of a release that may have come by the time that its pipeline asks
+AS_A_WHOLE = 6  # healthy windows, or cold starts if those are longer, that pass a change which no window tells apart
 ENOUGH = 100  # requests in them, as for a release
 
 
@@ -59,41 +66,37 @@ def ask(service: ServiceSnapshot | None, name: str, question: Question) -> Relea
 
 
 def _of_next(service: ServiceSnapshot, results: list[ReleaseResult], release: str | None, since: int) -> ReleaseResult:
-    """The first windows of a release may come before its pipeline asks, but not a result."""
-    seconds = service.history.latest.seconds
-    earliest_result = cold_start(seconds) + FEWEST * 1000 * seconds
-    if (result := _newest(results, since - earliest_result)) is None:
+    """The first windows of a release may come before its pipeline asks. The way back from it does not answer for it."""
+    latest = service.history.latest
+    window = 1000 * latest.seconds
+    later = [result for result in results if _first(result) + window > since]
+    if later:
+        return _if_running(service, ([result for result in later if not result.rollback] or later)[-1])
+    if not results or _first(results[-1]) + window <= since - JUST_BEFORE * window:
         return _pending(release, f"No new release has begun since {timestamp(since // 1000 * 1000)}.")
-    if result.result == "pending" or _first(result) + 1000 * seconds > since:
-        return _if_running(service, result)
-    if service.history.latest.end < since + earliest_result:
-        return _pending(release, f"{quoted(result.release)} began before this rollout, which may yet replace it.")
-    return _if_running(service, result)
+    if results[-1].result != "pending" and latest.end < since + cold_start(latest.seconds) + FEWEST * window:
+        return _pending(release, f"{quoted(results[-1].release)} began before this rollout, which may yet replace it.")
+    return _if_running(service, results[-1])
 
 
 def _of_deployed(
     service: ServiceSnapshot, results: list[ReleaseResult], release: str | None, since: int
 ) -> ReleaseResult:
-    seconds = service.history.latest.seconds
-    if (result := _newest(results, since - 1000 * seconds)) is not None:
-        return _if_running(service, result)
+    latest = service.history.latest
+    if later := [result for result in results if _first(result) + 1000 * latest.seconds > since]:
+        return _if_running(service, later[-1])
     state = read_trials(service.trials) if service.trials else TrialsState()
     running = [trial for trial in state.trials if trial.shown.on_trial and release in (None, trial.name)]
-    if canaries := [trial for trial in running if trial.name != state.control]:
-        return _weighed_since(canaries[-1], service, since)
+    for trial in reversed(running):
+        if trial.name != state.control and (trial.share < ALONE or (trial.shown.canary and latest.end in trial.ends)):
+            return _weighed_since(trial, service, since)
     if state.idle:
         return _pending(state.idle[0], f"{quoted(state.idle[0])} is running, but has completed no request.")
     if release not in (None, _present(service)):
         return _unseen(service, release)
     whole = _as_a_whole(service, since)
-    unpassed = [trial.shown for trial in running if trial.shown.result != "pass"]
-    return unpassed[-1] if unpassed and whole.result == "pass" else whole
-
-
-def _newest(results: list[ReleaseResult], after: float) -> ReleaseResult | None:
-    """Of those that began after that time. The way back from one of them does not answer for it."""
-    begun = [result for result in results if _first(result) > after]
-    return next(reversed([result for result in begun if not result.rollback] or begun), None)
+    objecting = [trial.shown for trial in running if trial.shown.result == "pending" or trial.cause]
+    return objecting[-1] if objecting and whole.result == "pass" else whole
 
 
 def _weighed_since(trial: Trial, service: ServiceSnapshot, since: int) -> ReleaseResult:
@@ -124,15 +127,28 @@ def _as_a_whole(service: ServiceSnapshot, since: int) -> ReleaseResult:
         if latest.cause.signal in SLOWNESS and latest.end < since + WARM_UP * cold_start(latest.seconds):
             return _pending(release, f"{lead}. It has {latest.cause.summary}, which may be a warm-up.")
         return ReleaseResult(release, "fail", f"{lead}. {sentence(latest.cause.summary)}")
-    points = points[points["start"] > since]
-    troubled = ((points["status"] != STATUSES.index("normal")) | points["firing"]).nonzero()[0]
-    healthy = points[troubled[-1] + 1 :] if len(troubled) else points
-    requests = round(float(healthy["throughput"].sum()) * latest.seconds)
-    reason = f"{lead}. It has been normal for {len(healthy)} of {AS_A_WHOLE} windows, with {requests:,} requests."
-    if len(healthy) < AS_A_WHOLE or requests < ENOUGH:
-        return _pending(release, reason)
-    reason = f"{lead}. It has been normal for {len(healthy)} windows, with {requests:,} requests."
-    return ReleaseResult(release, "pass", reason, windows=len(healthy), requests=requests)
+    troubled = points["start"][(points["status"] != STATUSES.index("normal")) | points["firing"]]
+    normal, errors = points["start"] > troubled.max(initial=since), service.history.signal_points().get("errors")
+    healthy = points[normal]
+    findings = _errors_since(service, healthy, errors[normal]) if errors is not None else []
+    result = ReleaseResult(release, decision.outcome(findings), "", evidence=[own.difference for own in findings])
+    if result.result == "fail":
+        return replace(result, reason=f"{lead}. {reasons.reason(findings, result, release_setting(latest.config))}")
+    result.windows, result.requests = len(healthy), round(float(healthy["throughput"].sum()) * latest.seconds)
+    result.reason = f"{lead}. It has been normal for {result.windows} windows, with {result.requests:,} requests."
+    long_enough = result.windows >= AS_A_WHOLE * max(cold_start(latest.seconds) / (1000 * latest.seconds), 1)
+    return result if long_enough and result.requests >= ENOUGH else replace(result, result="pending")
+
+
+def _errors_since(service: ServiceSnapshot, points: NDArray[np.void], errors: NDArray[np.void]) -> list[Finding]:
+    """Against the references, as for a release. The history's charts have both."""
+    counts = (points["throughput"] * service.history.latest.seconds).tolist()
+    shares = zip(errors["throughput"].tolist(), errors["expected"].tolist(), strict=True)
+    pairs = (Pair("", count, None, both, None) for count, both in zip(counts, shares, strict=True))
+    windows = [Weighed(1.0, [pair]) for pair in pairs if pair.errors and pair.errors[0] >= 0 < pair.requests]
+    effect = smallest_effects(service.terms.requests.sensitivity)[ERRORS]
+    criteria = Criteria({"errors": min(effect, 1.0)}, math.inf, 0.0, effect < math.inf)
+    return decision.weigh(windows, criteria, len(windows))
 
 
 def _if_running(service: ServiceSnapshot, result: ReleaseResult) -> ReleaseResult:

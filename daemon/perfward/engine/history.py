@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from perfward.detection.state import Changes, encode
-from perfward.engine.freshness import has_stopped, is_timely
+from perfward.engine.freshness import DELIVERIES, has_stopped, is_timely
 from perfward.model.labels import Labels
 from perfward.model.release import ReleaseResult, release_setting
 from perfward.model.space import Setting, Space
@@ -98,6 +98,7 @@ class Latest(msgspec.Struct, array_like=True, gc=False):
     corrected: Overruled | None = None  # since the last window
     current: bool = True  # when the last window arrived, it told of the present, and so did the open incident
     silent: int | None = None  # for how long a running daemon has had no window, once it has looked
+    lags: tuple[int, ...] = ()  # of the last windows of the last deliveries
 
     @property
     def end(self) -> int:
@@ -129,7 +130,9 @@ class History:
     def note_arrival(self, window: Window, firing: bool, troubled: bool, now: int) -> None:
         """Before `record`. An incident is current from when a timely window shows its trouble, until a long silence."""
         latest = self.latest
-        timely = is_timely(now - window.end, latest.seen - latest.end if latest.windows else None, window.seconds)
+        if latest.windows and now - latest.seen > 500 * window.seconds:  # the last window ended a delivery
+            latest.lags = (*latest.lags, latest.seen - latest.end)[-DELIVERIES:]
+        timely = is_timely(now - window.end, latest.lags, window.seconds)
         was = latest.current and latest.incident is not None and not has_stopped(now - latest.seen, window.seconds)
         latest.current, latest.silent = (was or (timely and troubled)) if firing else timely, None
 

@@ -43,7 +43,7 @@ class GateRoutes:
             raise InputError("name a service, as in /api/v1/gate?service=shop/checkout&release=1.5.0")
         if rollout and since:
             raise InputError("give rollout or since, not both")
-        return answers.json(200, await self._ask(name, release, "", rollout, since))
+        return answers.json(200, await self._ask(name, release, since, "", rollout, ("pass", "fail")))
 
     async def hook(self, request: web.Request) -> web.Response:
         """The status is 200 if the result is the wanted one, and otherwise 409."""
@@ -53,19 +53,25 @@ class GateRoutes:
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise InputError(f"the body must be Flagger's payload ({error})") from None
         given, canary = hook.metadata or {}, f"{hook.namespace}/{hook.name}"
-        answer = await self._ask(given.get("service") or canary, given.get("release", ""), canary, hook.checksum, "")
-        return answers.json(200 if answer["result"] == request.match_info["wanted"] else 409, answer)
+        name, wanted = given.get("service") or canary, request.match_info["wanted"]
+        answer = await self._ask(name, given.get("release", ""), "", canary, hook.checksum, (wanted,))
+        return answers.json(200 if answer["result"] == wanted else 409, answer)
 
-    async def _ask(self, name: str, release: str, controller: str, rollout: str, since: str) -> dict[str, object]:
+    async def _ask(
+        self, name: str, release: str, since: str, controller: str, identity: str, acts_on: tuple[str, ...]
+    ) -> dict[str, object]:
         status, began = self._status, None if since in ("", "now") else read_time(since, "since")
-        service = await asyncio.to_thread(status.find, name)
-        if service is not None and (rollout or since == "now"):
+        service, rollout, present = await asyncio.to_thread(status.find, name), None, 0
+        if service is not None and (identity or since == "now"):
             # The daemon's own collector is on its clock, also while it catches up.
-            began = max(gate.windows_time(service, status.now()), status.now() if status.collecting else 0)
-            began = self._rollouts.since(service, controller, rollout, began) if rollout else began
+            present = max(gate.windows_time(service, status.now()), status.now() if status.collecting else 0)
+            rollout = self._rollouts.asked(name, controller, identity, present, status.now()) if identity else None
+            began = rollout.since if rollout else present
         if service is None and (blind := status.unseen() or status.waiting_for):
             result = ReleaseResult(release or None, "pending", f"The service cannot be seen at present: {blind}")
         else:
-            question = gate.Question(release or None, began, deployed=bool(rollout))
+            question = gate.Question(release or None, began, deployed=bool(identity))
             result = await asyncio.to_thread(gate.ask, service, name, question)
+        if rollout and result.result in acts_on:
+            rollout.decided = present
         return {"service": name, **msgspec.structs.asdict(result), "since": began and timestamp(began)}

@@ -30,7 +30,7 @@ SURELY_NOT = 2.0
 STEADY_NOISE = 0.1  # of them, added to the effect for what an hour does not average away; 0.8% fail falsely, not 1.3%
 WANDER = 4.0  # the margin's first size, in standard deviations of the service's latency
 EARLY = 0.5  # of the time that a release has to warm up, which is half an hour
-TREND = 4  # windows that show one, which slowness must have to fail. With three, twice as many warm-ups fail.
+TREND = 0.4  # of the time to warm up, or 24 minutes, before slowness can fail. At 20, twice as many warm-ups do.
 MULTIPLIED = 5.0  # times the errors. That fails from a quarter of their effect, though it is too little for a page.
 
 Measure = Literal["errors", "refused", "tail", "latency"]
@@ -92,6 +92,10 @@ def outcome(findings: Sequence[Finding]) -> Result:
     return "fail" if "fail" in results else "pass" if results == {"pass"} else "pending"
 
 
+def shows_trend(windows: int, age: float) -> bool:
+    return windows >= FEWEST and age >= TREND
+
+
 def gains(windows: Sequence[Weighed], criteria: Criteria) -> Iterator[tuple[str, Measure, float]]:
     """By route and measure, how much better the release was, where that could matter to a way back."""
     for measure, effect in criteria.effects.items():
@@ -144,7 +148,7 @@ def _test(
         multiplied = criteria.multiplied and measure == "errors" and total.observed > MULTIPLIED * total.expected
         multiplied = multiplied and route is None and min(steady, lately) > effect / 4 and worse > SURELY_NOT
         pages = steady > effect + margin and worse > surely and lately > effect / 2
-        pages = pages and (measure not in SLOWNESS or len(figures) >= TREND or figures[-1].age > EARLY)
+        pages = pages and (measure not in SLOWNESS or shows_trend(len(figures), figures[-1].age))
         noticeable = worse > surely and total.excess > effect / 4
         doubtful = multiplied or (measure == "latency" and lately > effect)
         if pages or (multiplied and worse > surely):
@@ -167,7 +171,7 @@ def _after_warm_up(figures: list[Figure], effect: float) -> list[Figure]:
 
 def _is_improving(figures: list[Figure], effect: float) -> bool:
     """Whether it began too slow, and its trend has it within the effect by the end of the warm-up."""
-    if len(figures) < TREND or figures[0].excess <= effect or not figures[0].age < figures[-1].age < 1:
+    if len(figures) < FEWEST or figures[0].excess <= effect or not figures[0].age < figures[-1].age < 1:
         return False
     slower = [math.expm1(min(figure.excess, 50.0)) for figure in figures]
     slope, at_start = linear_regression([figure.age for figure in figures], slower)

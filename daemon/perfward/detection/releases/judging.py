@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from perfward.detection.false_pages import grown
 from perfward.detection.releases import decision, reasons
-from perfward.detection.releases.decision import FEWEST, SLOWNESS, TREND, Criteria, Finding, Measure
-from perfward.detection.releases.pairs import Pair, against_references, comparable, side_by_side
+from perfward.detection.releases.decision import FEWEST, SLOWNESS, Criteria, Finding, Measure
+from perfward.detection.releases.pairs import Pair, against_references, as_usual, comparable, displaced, side_by_side
 from perfward.detection.releases.trial import Gains, Trial
 from perfward.detection.requests import explain
 from perfward.detection.requests.baseline import Baseline, Comparison
@@ -40,6 +40,7 @@ class Judging(NamedTuple):
     found: Comparison
     live: dict[str, Served]
     control: str | None
+    control_failed: bool
 
     def judge(self, trial: Trial, gains: Gains) -> bool:
         """Says whether the window counted. A rollback may be worse by the `gains` that it takes back."""
@@ -48,8 +49,12 @@ class Judging(NamedTuple):
         blamed = incident is not None and incident.began_with.get(self._setting) == trial.name
         self._excuse_slow_start(trial, blamed and incident is not None and incident.chief.good < FEWEST)
         if other is not None and comparable(own, other):
-            shown.against, shown.canary = self.control, True
-            self._weigh(trial, side_by_side(self.baseline, own, other), gains)
+            pairs, shown.canary = side_by_side(self.baseline, own, other), True
+            if self.control_failed:  # to be no worse than that is not enough
+                pairs = [as_usual(self.baseline, self.found, pair) for pair in pairs]
+            else:
+                shown.against = self.control
+            self._weigh(trial, pairs, gains)
             return True
         if own.requests < ALONE * sum(served.requests for served in self.live.values()):
             if shown.result == "pending" and other is not None:
@@ -91,8 +96,12 @@ class Judging(NamedTuple):
                 trial.first = min(trouble.start for trouble in incident.troubles)
                 trial.start_over("It passed as a canary, and has been slow since it took over.")
         if slow_start := slow and shown.result == "pending" and self._may_warm_up(trial):
-            findings = self._weigh_alone(trial, gains)
-            if findings is None or len(trial.pairs) < TREND or decision.outcome(findings) == "fail":
+            findings, age = self._weigh_alone(trial, gains), trial.age(self.window.end, self.window.seconds)
+            if (
+                findings is None
+                or not decision.shows_trend(len(trial.pairs), age)
+                or decision.outcome(findings) == "fail"
+            ):
                 return
             if incident.chief.good or any(finding.improving for finding in findings):
                 return
@@ -108,7 +117,9 @@ class Judging(NamedTuple):
     def _weigh_alone(self, trial: Trial, gains: Gains) -> list[Finding] | None:
         trial.shown.canary = trial.shown.canary and trial.shown.result == "fail"
         pairs = [] if self.window.transitional else against_references(self.baseline, self.found, trial.carried)
-        return self._weigh(trial, pairs, gains) if pairs else None
+        if not pairs:
+            return None
+        return self._weigh(trial, [*pairs, displaced(self.baseline, self.window, self.found, trial.rate)], gains)
 
     def _weigh(self, trial: Trial, pairs: list[Pair], gains: Gains) -> list[Finding]:
         shown, window = trial.shown, self.window

@@ -14,9 +14,10 @@ from msgspec.structs import replace
 from perfward.detection.requests import latency, tail
 from perfward.detection.requests.baseline import Baseline, Comparison
 from perfward.detection.requests.checks import CHECKS, LATENCY, NOT_JUDGED, share_reading
-from perfward.detection.requests.constants import BLOCK, DISPLACED, SPREAD, TRACKED_ROUTES
+from perfward.detection.requests.constants import BLOCK, BUSY, DISPLACED, SPREAD, TRACKED_ROUTES
 from perfward.detection.requests.routes import RouteReference, Seen
 from perfward.model.routes import COUNT, Route, Served
+from perfward.model.window import Window
 
 # Without these, a fast day hides a slow release: 90% of those 1.5 times slower fail, against 94% with them.
 CARRIED_FASTER, CARRIED_SLOWER = 0.8, 0.5
@@ -45,10 +46,13 @@ class Pair(msgspec.Struct, array_like=True, gc=False):
 
 
 def comparable(own: Served, other: Served) -> bool:
-    """Whether the other release serves most of the same. After a blue-green switch it answers only probes."""
-    shared = own.routes.keys() & other.routes.keys()
-    matched = sum(min(own.routes[name].count, OUTNUMBERED * other.routes[name].count) for name in sorted(shared))
-    return bool(other.routes) and (not own.routes or 2 * matched > sum(map(COUNT, own.routes.values())))
+    """Whether both serve much the same. Around a blue-green switch, one of them answers only probes."""
+    shared, served = sorted(own.routes.keys() & other.routes.keys()), sum(map(COUNT, own.routes.values()))
+    if not other.routes or 2 * served < own.requests:
+        return bool(other.routes)  # it refuses most of what it gets
+    matched = sum(min(own.routes[name].count, OUTNUMBERED * other.routes[name].count) for name in shared)
+    covered = sum(other.routes[name].count for name in shared) / sum(map(COUNT, other.routes.values()))
+    return 2 * matched > served and (served < BUSY or covered > 1 / OUTNUMBERED)
 
 
 def side_by_side(baseline: Baseline, own: Served, other: Served) -> list[Pair]:
@@ -87,6 +91,26 @@ def _on_other_routes(own: Served, other: Served) -> list[Pair]:
     if share_reading(refused, due, own.requests).excess > DISPLACED:
         pair.refused, pair.attempts = (1.0, 0.0), refused - due
     return [pair] if pair.errors or pair.refused else []
+
+
+def as_usual(baseline: Baseline, found: Comparison, pair: Pair) -> Pair:
+    """With the route's references in the place of the other release."""
+    usual = baseline.state.routes.get(pair.route) or RouteReference(0)
+    timed = usual.timed >= baseline.policy.warm_up
+    return replace(
+        pair,
+        latency=(pair.latency[0], usual.level + found.common) if pair.latency and timed else None,
+        errors=pair.errors and (pair.errors[0], usual.failing),
+        tail=pair.tail and (pair.tail[0], usual.late),
+        refused=pair.refused and (pair.refused[0], min(pair.refused[1], usual.refusing / (usual.size or 1))),
+    )
+
+
+def displaced(baseline: Baseline, window: Window, found: Comparison, rate: float) -> Pair:
+    """For a release that runs alone: unusual refusals, as far as fewer are served than at the `rate` before it."""
+    unusual = sum(window.refused.values()) - baseline.state.refusing * found.count
+    lost = max(min(unusual, rate * window.seconds - found.count), 0.0)
+    return Pair("", 0.0, None, None, None, (lost / (found.count + lost), 0.0), found.count + lost)
 
 
 def carried(baseline: Baseline) -> float:

@@ -35,7 +35,7 @@ class Trial(msgspec.Struct, array_like=True, gc=False):
     ends: list[int] = []  # of the last windows of `pairs`
     criteria: Criteria | None = None  # by which they were last weighed
     share: float = 0.0  # of the service's requests, in the last window that had it
-    left: int = 0  # the start of the first window without it
+    rate: float = 0.0  # the service's requests a second just before it
     slow_start: bool = False  # it has failed, but only by being slow from its start
 
     @property

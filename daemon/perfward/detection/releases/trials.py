@@ -88,7 +88,8 @@ class Trials:
         if state.established is None and live:
             state.established = max(live, key=lambda name: (name == named, live[name].requests))
         self._come_and_go(window, live, baseline)
-        judging = Judging(window, baseline, found, live, state.control)
+        failed = {trial.name for trial in state.trials if trial.shown.result == "fail"} - {state.established}
+        judging = Judging(window, baseline, found, live, state.control, state.control in failed)
         is_reference = len(live) == 1 and baseline.path is None and baseline.state.incident is None
         for trial in state.trials:
             if trial.shown.against is not None:
@@ -121,14 +122,20 @@ class Trials:
             first = Trial(ReleaseResult(state.established, "pass", ""), window.start, 0.0)
             first.absent = 0 if state.established in live else GONE
             state.trials = [first, *state.trials]
+        # Requests that are missing, and have not moved to another release, may only not have been scraped.
+        known = {trial.name for trial in state.trials if trial.running}
+        due = baseline.state.traffic.typical * window.seconds
+        moved = not live.keys() <= known or 2 * total > due
         for trial in state.trials:
             if trial.running and trial.name not in live:
-                trial.left = trial.left if trial.absent else window.start
-                trial.absent = GONE if trial.share * total >= BUSY else trial.absent + 1
+                trial.absent = GONE if moved and trial.share * max(total, due) >= BUSY else trial.absent + 1
                 if not trial.running:
                     trial.clear()
-        for name in sorted(live, key=lambda name: (-live[name].requests, name)):
-            self._see(name, live[name].requests / total if total else 1.0, window, baseline)
+        for name in sorted(live.keys() - known, key=lambda name: (-live[name].requests, name)):
+            self._begin(name, window.start, baseline)
+        for trial in state.trials:
+            if trial.name in live:
+                trial.absent, trial.share = 0, live[trial.name].requests / total if total else 1.0
         running = [trial for trial in state.trials if trial.running]
         if all(trial.name != state.control for trial in running):
             order = {
@@ -137,23 +144,15 @@ class Trials:
             state.control = min(order, key=order.__getitem__, default=None)
         state.idle = sorted((window.releases or {}).keys() - live.keys() - {state.control})
 
-    def _see(self, name: str, share: float, window: Window, baseline: Baseline) -> None:
-        state = self.state
-        trial = next((trial for trial in state.trials if trial.name == name), None)
-        resumes = trial and name == state.established and window.start - trial.left <= GONE * 1000 * window.seconds
-        if trial and not trial.running and resumes and share > 0.5:  # it may only have missed its scrapes
-            state.control = name
-        elif trial is None or not trial.running:
-            trial = self._begin(name, window.start, baseline)
-        trial.absent, trial.share = 0, share
-
-    def _begin(self, name: str, time: int, baseline: Baseline) -> Trial:
+    def _begin(self, name: str, time: int, baseline: Baseline) -> None:
         state, reason = self.state, "Its first minutes are a cold start, and do not count."
         rollback = name == state.established or name in state.former
         shown = ReleaseResult(name, "pending", reason, state.established, first=timestamp(time), rollback=rollback)
-        trial, self.judged[name] = Trial(shown, time, carried(baseline)), "pending"
+        trial, self.judged[name] = (
+            Trial(shown, time, carried(baseline), rate=baseline.state.traffic.lately()),
+            "pending",
+        )
         state.trials = [*(other for other in state.trials if other.name != name), trial]
-        return trial
 
     def _advance(self, trial: Trial, judging: Judging, is_reference: bool) -> None:
         state, shown, window = self.state, trial.shown, judging.window
@@ -176,7 +175,9 @@ class Trials:
 
     def _establish(self, trial: Trial, seconds: float) -> None:
         state = self.state
-        state.former = [name for name in (*state.former, state.established) if name and name != trial.name][-KEPT:]
+        failed = {own.name for own in state.trials if own.shown.result == "fail"}  # and became the reference anyway
+        former = (name for name in (*state.former, state.established) if name and name not in {trial.name, *failed})
+        state.former = list(former)[-KEPT:]
         state.established, state.gains = trial.name, {name: state.gains.get(name, {}) for name in state.former}
         for route, measure, gain in decision.gains(trial.weighed(seconds), trial.criteria) if trial.criteria else ():
             for own in state.gains.values():

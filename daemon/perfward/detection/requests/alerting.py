@@ -11,7 +11,7 @@ from perfward.detection.requests import recurrence
 from perfward.detection.requests.baseline import Baseline, Comparison
 from perfward.detection.requests.calibration import passed
 from perfward.detection.requests.checks import CHECKS, LATENCY, NOT_JUDGED, TRAFFIC
-from perfward.detection.requests.constants import MEMORY, RECURS_GROWTH, RELAPSE, UNUSABLE
+from perfward.detection.requests.constants import MEMORY, RECURS_GROWTH, RELAPSE
 from perfward.detection.requests.incident import Incident, Trouble
 from perfward.detection.requests.journal import EXCESSES
 from perfward.detection.requests.recurrence import Episode
@@ -21,6 +21,7 @@ from perfward.model.window import Window
 
 GOOD = Observation(False, 0.0)
 ONSET = 3  # windows by which a run may seem to start before the change that caused it
+FLIPPING = 6  # returns, from which two configurations just take turns; a release is seldom tried a fourth time
 
 
 def excuse(baseline: Baseline, window: Window, excesses: list[float], suspects: list[int]) -> list[int]:
@@ -29,7 +30,7 @@ def excuse(baseline: Baseline, window: Window, excesses: list[float], suspects: 
     troubled = [trouble.check for trouble in incident.troubles] if (incident := baseline.state.incident) else []
     for check in suspects:
         usual, excess = recurrence.usual_peak(episodes, check, window.start), excesses[check]
-        down = check == LATENCY and excess > UNUSABLE
+        down = recurrence.is_unusable(check, excess)
         if usual is not None and excess <= RECURS_GROWTH * usual and check not in troubled and not down:
             if excess > usual / 2:
                 recurrence.record(episodes, Episode(check, window.start, window.end, excess))
@@ -102,7 +103,7 @@ def note_recovery(baseline: Baseline, rate: float) -> None:
         back = rate > state.traffic.typical / 2
         episode = Episode(trouble.check, trouble.start, trouble.end, trouble.peak, paged=True, came_back=back)
         recurrence.record(state.episodes, episode)
-        if trouble.check == TRAFFIC and episode.is_outage:  # its first windows were learned before it was confirmed
+        if episode.is_outage:  # the traffic of its first windows was learned before it was confirmed
             baseline.forget_traffic(trouble.start, trouble.end)
 
 
@@ -117,6 +118,8 @@ def _open(state: RequestState, trouble: Trouble, recent: array[float]) -> Incide
     since = [excess for excess in recent[-configs.windows :] if excess > NOT_JUDGED]
     steady = trouble.start <= configs.changed + ONSET * length or median(since) > trouble.limit / 2
     if configs.windows > MEMORY or trouble.start < configs.changed - ONSET * length or not steady:
+        return Incident()
+    if configs.returns >= FLIPPING:
         return Incident()
     began_with = {name: new for name, new in configs.present.items() if configs.previous.get(name, new) != new}
     if (

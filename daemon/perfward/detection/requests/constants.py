@@ -53,5 +53,6 @@ RECURS_ON, RECURS_WITHIN = 3, 7  # days; three make a pattern, as do the last tw
 RECURS_FOR = 6 * 3_600_000  # milliseconds; trouble that lasts longer each day is a fault, and no job
 RECURS_SLACK = 15 * 60_000  # milliseconds by which a job may start early or end late
 EARLY = 1152  # windows, four days, in which a job may be too small for the cautious limits and not for later ones
-UNUSABLE = math.log(10)  # a whole service that is this much slower is down, whatever job runs beside it
+UNUSABLE = math.log(10)  # a service or a route that is this much slower is down, whatever job runs beside it
+UNUSABLE_TAIL = 0.25  # and so is one with this share of its requests stalled
 RECURS_GROWTH = 1.5  # times its usual size, past which it pages again

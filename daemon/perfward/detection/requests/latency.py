@@ -6,7 +6,7 @@ A crawler on a slow route therefore changes nothing but the load.
 from __future__ import annotations
 
 import math
-from statistics import median
+from statistics import median_high
 
 from perfward.detection.requests.checks import Reading
 from perfward.detection.requests.constants import BUSY, COST_POWER, MEMORY, SPREAD
@@ -90,16 +90,20 @@ def learn(seen: Seen, common: float, index: float, warm_up: int) -> None:
         reference.level += own / reference.timed
         reference.first_levels = (*reference.first_levels[1 - MEMORY :], seen.level - common)
         if reference.timed == warm_up:
-            _end_warm_up(reference, common)
+            _end_warm_up(reference, common, warm_up)
         return
     step = own - index if reference.timed > MEMORY else own
     reference.level += seen.gain * (STRAY if step > STRAY else step if step > -STRAY else -STRAY)
     reference.spread += seen.gain * (abs(own - index) - reference.spread)
 
 
-def _end_warm_up(reference: RouteReference, common: float) -> None:
-    """Windows far from the median are outvoted. A histogram cannot be rid of them, and starts anew."""
-    middle = median(reference.first_levels)
-    if len(near := [x for x in reference.first_levels if abs(x - middle) <= OUTVOTED]) < len(reference.first_levels):
-        reference.level, reference.bounds = sum(near) / len(near) if near else middle, ()
+def _end_warm_up(reference: RouteReference, common: float, warm_up: int) -> None:
+    """Windows far from the median are outvoted, and a tie waits for another. A histogram with any starts anew."""
+    middle, count = median_high(reference.first_levels), len(reference.first_levels)
+    near = [level for level in reference.first_levels if abs(level - middle) <= OUTVOTED]
+    if 2 * len(near) <= count < min(2 * warm_up, MEMORY):
+        reference.timed -= 1
+        return
+    if len(near) < count:
+        reference.level, reference.bounds = sum(near) / len(near), ()
     reference.first_levels, reference.cost = (), reference.cost or math.exp(COST_POWER * (reference.level + common))

@@ -7,8 +7,15 @@ from __future__ import annotations
 
 import msgspec
 
-from perfward.detection.requests.checks import ERRORS, LATENCY, TRAFFIC
-from perfward.detection.requests.constants import RECURS_FOR, RECURS_ON, RECURS_SLACK, RECURS_WITHIN, UNUSABLE
+from perfward.detection.requests.checks import ERRORS, TAIL, TRAFFIC
+from perfward.detection.requests.constants import (
+    RECURS_FOR,
+    RECURS_ON,
+    RECURS_SLACK,
+    RECURS_WITHIN,
+    UNUSABLE,
+    UNUSABLE_TAIL,
+)
 from perfward.model.times import DAY
 
 WEEKEND = 3 * DAY  # the longest that traffic may stay away each week
@@ -29,7 +36,11 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
         """Requests failed, or were too slow to be of use, or went missing and were back in less than a night."""
         if self.check == TRAFFIC:
             return self.came_back and self.end - self.start <= RECURS_FOR
-        return self.check == ERRORS or (self.check == LATENCY and self.peak > UNUSABLE)
+        return is_unusable(self.check, self.peak)
+
+
+def is_unusable(check: int, excess: float) -> bool:
+    return check != TRAFFIC and (check == ERRORS or excess > (UNUSABLE_TAIL if check == TAIL else UNUSABLE))
 
 
 def usual_peak(episodes: list[Episode], check: int, time: int) -> float | None:

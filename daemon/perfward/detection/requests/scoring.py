@@ -46,7 +46,7 @@ def score(
             continue
         if check == TRAFFIC:
             root = math.sqrt(reading.expected * seconds * math.exp(-above[check])) - 1.5
-            limit = root * root / seconds if root > 0 else 0.0
+            limit = root * root / seconds + 5e-7 if root > 0 else 0.0
         elif check == LATENCY:
             limit = reading.observed * math.exp(room if room < 50 else 50)
         elif (limit := reading.observed + room) <= reading.expected:  # one route's errors have decided

@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 
 from perfward.detection.bound import NOISE_GRID, Bound, NoisyBound, fold
-from perfward.detection.requests.constants import KNOWN_CONFIGS
+from perfward.detection.requests.constants import KNOWN_CONFIGS, MEMORY
 from perfward.model.space import Setting
 from perfward.profiles.distribution import Distribution
 from perfward.profiles.latency_steps import Move, RequestBundle
@@ -49,9 +49,11 @@ class Configs(msgspec.Struct, array_like=True, gc=False):
     windows: int = 0  # since then
     passed: list[Passed] = []  # the reference is the last
     trial: list[float] = []  # how much slower than expected the present one's healthy windows have been
+    returns: int = 0  # changes in a row that soon went back to the configuration before
 
     def follow(self, config: Config, time: int) -> None:
         """Take in a configuration that differs from the last window's."""
+        self.returns = self.returns + 1 if config == self.previous and self.windows <= MEMORY else 0
         self.previous, self.present, self.changed, self.windows, self.trial = self.present, config, time, 0, []
         if known := next((passed for passed in self.passed if passed.config == config), None):
             self.passed = [*(passed for passed in self.passed if passed is not known), known]

@@ -65,6 +65,9 @@ class Traffic(msgspec.Struct, array_like=True, gc=False):
         due, most = expected * seconds, (math.sqrt(count) + 1.5) ** 2  # three standard deviations of a count
         return Reading(count / seconds, expected, math.log((due if due > 1 else 1) / most), most - count)
 
+    def lately(self) -> float:
+        return median(array("f", self.recent)[-3:] or [0.0])
+
     def learn(self, rate: float, number: int) -> None:
         recent = self.recent = self.recent[4 - 4 * BLOCK :] + _RATE.pack(rate)
         if number % 3 == 0 or len(recent) < 4 * BLOCK:  # a median of two hours moves slowly, and sorting takes time
