@@ -145,3 +145,40 @@ def test_the_operators_definitions_accept_its_objects(api, folder):
         assert stored["spec"] == expected[stored["kind"], "perfward"]["spec"]
     wrong = FIRST_START | {"serviceMonitor": {"endpoint": {"interval": "often"}}}
     assert "interval" in helm(folder, "upgrade", "perfward", CHART, "--namespace", namespace, values=wrong).stderr
+
+
+def test_the_monitor_and_the_rules_get_the_labels_that_the_clusters_prometheus_selects(api, folder):
+    kinds = {"servicemonitors": "ServiceMonitor", "prometheusrules": "PrometheusRule", "prometheuses": "Prometheus"}
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    for plural, kind in kinds.items():  # unless the Operator's own are there
+        spec = {"group": "monitoring.coreos.com", "scope": "Namespaced", "names": {"plural": plural, "kind": kind}}
+        spec["versions"] = [{"name": "v1", "served": True, "storage": True, "schema": schema}]
+        definition = {"metadata": {"name": f"{plural}.monitoring.coreos.com"}, "spec": spec}
+        assert api.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", json=definition).status_code in (
+            201,
+            409,
+        )
+    eventually(lambda: all(f'"{plural}"' in api.get(MONITORING).text for plural in kinds), "the definitions")
+    eventually(lambda: "monitoring.coreos.com" in api.get("/apis").text, "their group")
+    selectors = {
+        "serviceMonitorSelector": {"matchLabels": {"release": "stack"}},
+        "ruleSelector": {"matchLabels": {"role": "alerts"}},
+    }
+    for name, spec in (("stack", selectors), ("all", {"serviceMonitorSelector": {}})):
+        prometheus = {
+            "apiVersion": "monitoring.coreos.com/v1",
+            "kind": "Prometheus",
+            "metadata": {"name": name},
+            "spec": spec,
+        }
+        api.post(f"{MONITORING}/namespaces/default/prometheuses", json=prometheus).raise_for_status()
+    namespace = restricted_namespace(api, "selected")
+
+    def labels(plural):
+        found = api.get(f"{MONITORING}/namespaces/{namespace}/{plural}/perfward").json()["metadata"]["labels"]
+        return {name: value for name, value in found.items() if "/" not in name}
+
+    install(folder, namespace, FIRST_START)
+    assert (labels("servicemonitors"), labels("prometheusrules")) == ({"release": "stack"}, {"role": "alerts"})
+    install(folder, namespace, FIRST_START | {"serviceMonitor": {"labels": {"team": "a"}}})
+    assert labels("servicemonitors") == {"team": "a"}

@@ -168,3 +168,12 @@ def test_a_window_from_a_wrong_clock_ends_no_maintenance():
     daemon.fleet.handle(as_line(daemon.windows[20] | {"start": daemon.now + 31 * DAY}), daemon.now + 31 * DAY)
     daemon.send(20, 35, 30_000)
     assert daemon.outcome.reason_code == "maintenance"
+
+
+def test_a_service_is_judged_again_once_a_clock_that_it_shares_with_the_daemon_is_set_right():
+    daemon = Daemon()
+    daemon.send(0, 60, 30_000)
+    for i in range(60, 90):
+        ahead = EPOCH + i * WINDOW + 31 * DAY
+        daemon.fleet.handle(as_line(daemon.windows[i] | {"start": ahead}), ahead + WINDOW)
+    assert all(daemon.send(90, 110, 30_000)[12:])

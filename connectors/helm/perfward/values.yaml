@@ -21,7 +21,7 @@ persistence:  # not used on Kafka
 
 serviceMonitor:
   enabled: auto  # if the cluster has the Prometheus Operator's resources
-  labels: {}  # those that your Prometheus selects
+  labels: {}  # with `auto` and none here, those that the cluster's Prometheus selects
   endpoint: {}  # more of its fields, such as interval or tlsConfig
 
 prometheusRule:

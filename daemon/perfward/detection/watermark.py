@@ -54,6 +54,11 @@ class Watermark(msgspec.Struct, array_like=True, gc=False):
             self.doubtful = [*self.doubtful, start][-CONFIRMED:] if self.gaps else []
         return None
 
+    def rewind_if_past(self, time: int) -> None:
+        """No window can have started after `time`. If one did, the daemon's own clock was ahead, and is right again."""
+        if self.last is not None and self.last > time + JUMP and not self.gaps:
+            self.last, self.run = None, None
+
     def confirm(self) -> None:
         """An incident has opened. Older windows that fill a gap must not resolve it."""
         self.gaps = []

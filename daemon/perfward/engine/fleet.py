@@ -162,6 +162,7 @@ class Fleet:
                         f"start {timestamp(window.start)} is in the future; check the sender's clock", "future"
                     )
                 service = service or self._admit(name, terms, now)
+                service.detector.head.watermark.rewind_if_past(now + self.catalog.max_future)
         except InputError as error:
             return Refusal("rejected", error.code, str(error), name)
         if correction is not None:

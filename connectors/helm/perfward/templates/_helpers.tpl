@@ -29,6 +29,19 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- if or (eq $enabled "true") (and (eq $enabled "auto") $served) }}yes{{ end -}}
 {{- end -}}
 
+{{/* Takes the chart's context, a selector of the kind Prometheus, and the values of what it selects. Gives the labels. */}}
+{{- define "perfward.selected" -}}
+{{- $labels := deepCopy ((last .).labels | default dict) -}}
+{{- $selector := index . 1 -}}
+{{- $served := (first .).Capabilities.APIVersions.Has "monitoring.coreos.com/v1/Prometheus" -}}
+{{- if and $served (not $labels) (eq (toString (last .).enabled) "auto") -}}
+{{- range (lookup "monitoring.coreos.com/v1" "Prometheus" "" "").items -}}
+{{- $labels = merge $labels (dig "spec" $selector "matchLabels" dict .) -}}
+{{- end -}}
+{{- end -}}
+{{- toYaml $labels -}}
+{{- end -}}
+
 {{- define "perfward.config" -}}
 {{- $config := deepCopy .Values.config -}}
 {{- with .Values.prometheus.url }}{{ $config = mergeOverwrite $config (dict "collect" (dict "url" .)) }}{{ end -}}

@@ -4,6 +4,6 @@ kind: PrometheusRule
 metadata:
   name: {{ include "perfward.name" . }}
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "perfward.labels" (list . .Values.prometheusRule.labels) | nindent 4 }}
+  labels: {{- include "perfward.labels" (list . (include "perfward.selected" (list . "ruleSelector" .Values.prometheusRule) | fromYaml)) | nindent 4 }}
 spec: {{- .Files.Get "files/rules.yml" | fromYaml | toYaml | nindent 2 }}
 {{- end }}

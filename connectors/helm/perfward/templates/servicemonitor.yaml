@@ -4,7 +4,7 @@ kind: ServiceMonitor
 metadata:
   name: {{ include "perfward.name" . }}
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "perfward.labels" (list . .Values.serviceMonitor.labels) | nindent 4 }}
+  labels: {{- include "perfward.labels" (list . (include "perfward.selected" (list . "serviceMonitorSelector" .Values.serviceMonitor) | fromYaml)) | nindent 4 }}
 spec:
   jobLabel: app.kubernetes.io/name  # the rules look for the job `perfward`
   selector:

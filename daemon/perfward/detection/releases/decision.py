@@ -31,6 +31,8 @@ STEADY_NOISE = 0.1  # of them, added to the effect for what an hour does not ave
 WANDER = 4.0  # the margin's first size, in standard deviations of the service's latency
 EARLY = 0.5  # of the time that a release has to warm up, which is half an hour
 TREND = 0.4  # of the time to warm up, or 24 minutes, before slowness can fail. At 20, twice as many warm-ups do.
+SPARE = 5 / 6  # an early trend is rough, so it needs ten minutes to spare; 3% more slow releases then fail early
+LATELY = 1.25  # times the effect. Latency that has risen past this does not pass; 6.4% of slow releases do, not 6.7%.
 MULTIPLIED = 5.0  # times the errors. That fails from a quarter of their effect, though it is too little for a page.
 
 Measure = Literal["errors", "refused", "tail", "latency"]
@@ -150,7 +152,7 @@ def _test(
         pages = steady > effect + margin and worse > surely and lately > effect / 2
         pages = pages and (measure not in SLOWNESS or shows_trend(len(figures), figures[-1].age))
         noticeable = worse > surely and total.excess > effect / 4
-        doubtful = multiplied or (measure == "latency" and lately > effect)
+        doubtful = multiplied or (measure == "latency" and lately > LATELY * effect)
         if pages or (multiplied and worse > surely):
             result = "fail"
         elif (total.excess if margin else steady) < effect - margin and less > SURELY_NOT and not doubtful:
@@ -175,7 +177,7 @@ def _is_improving(figures: list[Figure], effect: float) -> bool:
         return False
     slower = [math.expm1(min(figure.excess, 50.0)) for figure in figures]
     slope, at_start = linear_regression([figure.age for figure in figures], slower)
-    return slope < 0 and at_start + slope < math.expm1(effect)
+    return slope < 0 and at_start + slope * (SPARE if figures[-1].age <= EARLY else 1) < math.expm1(effect)
 
 
 def _deviation(larger: float, smaller: float, requests: float) -> float:
