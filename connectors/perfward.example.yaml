@@ -67,7 +67,7 @@ sensitivity:  # of request services; the first entry that matches is used. See d
     min_errors: 0.02
     min_tail: 0.01
     min_traffic_loss: 0.75
-    # signals: [latency, tail, errors, traffic]
+    # signals: [latency, tail, errors, traffic, throughput]
 
 routing: []  # labels and a severity for alerts; every entry that matches is used. See docs/alerts.md.
 # - services: ["shop/*"]

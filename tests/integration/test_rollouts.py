@@ -10,7 +10,7 @@ import pytest
 from perfward.demo.web_service import USUAL, State, WebService
 from tests.support.backends import Kafka, Sqlite
 from tests.support.controllers import ADDRESS, Argo, Flagger
-from tests.support.processes import HTTP, ROOT, eventually, perfward
+from tests.support.processes import HTTP, ROOT, clock_at, eventually, perfward
 from tests.support.request_windows import beside
 from tests.support.simulated import WINDOW, as_line
 
@@ -126,6 +126,11 @@ def test_a_pipeline_is_not_answered_by_an_earlier_rollout(start, tmp_path, bundl
     assert HTTP.post(f"{cluster.url}/api/v1/gate/pass", content=b"[").status_code == 400
     cluster.backend.daemon.kill()
     assert cluster.gate("--release", "2.2").returncode == 1
+    for hours, code in ((0, 0), (2, 4)):  # by then the service has stopped, and may be on its way back
+        cluster.backend.start(patch=clock_at(int(time.time() + 3600 * hours) * 1000))
+        cluster.url = cluster.backend.daemon.url
+        assert cluster.gate("--release", "2.2").returncode == code
+        cluster.backend.daemon.kill()
 
 
 def test_the_examples_call_the_service_that_the_charts_instructions_install():

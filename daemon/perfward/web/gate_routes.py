@@ -8,6 +8,7 @@ import msgspec
 from aiohttp import web
 
 from perfward.engine import gate
+from perfward.engine.freshness import has_stopped
 from perfward.engine.rollouts import Rollouts
 from perfward.engine.status import DaemonStatus
 from perfward.errors import InputError
@@ -72,6 +73,9 @@ class GateRoutes:
         else:
             question = gate.Question(release or None, began, deployed=bool(identity))
             result = await asyncio.to_thread(gate.ask, service, name, question)
+            latest = service and service.history.latest
+            if latest and result.result == "pass" and has_stopped(status.now() - latest.seen, latest.seconds):
+                result = ReleaseResult(result.release, "pending", "The service has stopped sending windows.")
         if rollout and result.result in acts_on:
             rollout.decided = present
         return {"service": name, **msgspec.structs.asdict(result), "since": began and timestamp(began)}

@@ -151,7 +151,7 @@ def _test(
         multiplied = multiplied and route is None and min(steady, lately) > effect / 4 and worse > SURELY_NOT
         pages = steady > effect + margin and worse > surely and lately > effect / 2
         pages = pages and (measure not in SLOWNESS or shows_trend(len(figures), figures[-1].age))
-        noticeable = worse > surely and total.excess > effect / 4
+        noticeable = worse > surely and total.excess > effect / (2 if measure == "latency" else 4)
         doubtful = multiplied or (measure == "latency" and lately > LATELY * effect)
         if pages or (multiplied and worse > surely):
             result = "fail"
