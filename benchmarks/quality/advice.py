@@ -13,14 +13,14 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.quality.recipes import recipes
-from perfward.detection.detector import Detector
 from perfward.detection.policy import Policy
 from perfward.detection.throughput.model import Model
 from perfward.model.space import Discrete, Run, Space
 from perfward.model.spelling import plain_number, tidy
 from perfward.model.window import Window
 from perfward.profiles.build import build_bundle
-from perfward.reconfigure.advice import advise
+from perfward.service.advice.throughput import advise
+from perfward.service.detector import Detector
 
 SERVICES, MEASURED = 300, 600
 

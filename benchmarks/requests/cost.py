@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.requests.service import WEEK, Service, windows, write
 from benchmarks.speed.offline import beside, held, json_loop
-from perfward.engine.catalog import Catalog
+from perfward.fleet.catalog import Catalog
 
 RUNS = 7  # single ratios differ by a quarter on a shared machine
 

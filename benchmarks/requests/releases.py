@@ -17,8 +17,8 @@ import numpy as np
 from benchmarks.requests.recordings import Sources
 from benchmarks.requests.service import Rng, Service, windows
 from benchmarks.requests.suites import latencies, suite
-from perfward.engine.catalog import Catalog
-from perfward.engine.fleet import Fleet
+from perfward.fleet.catalog import Catalog
+from perfward.fleet.fleet import Fleet
 
 HOUR, TIMES, CANARY, NEW = 12, 12, 0.1, "new"
 KINDS = {"healthy": (1.0, 0.0), "1.5 times slower": (1.5, 0.0), "fails 5%": (1.0, 0.05)}

@@ -15,8 +15,8 @@ from benchmarks.speed.offline import NOW
 from benchmarks.speed.online import cpu
 from benchmarks.speed.workload import WEEK
 from perfward.backends.kafka.clients import owner
-from perfward.engine.catalog import Catalog
-from perfward.engine.fleet import Fleet
+from perfward.fleet.catalog import Catalog
+from perfward.fleet.fleet import Fleet
 from tests.support.kafka import Broker, Deployment
 from tests.support.processes import HTTP, Daemon, eventually
 

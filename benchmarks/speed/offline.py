@@ -16,12 +16,12 @@ import numpy as np
 
 from benchmarks.speed import request_workload, workload
 from benchmarks.speed.workload import WEEK, timed
-from perfward.detection.bound import Bound, fold
 from perfward.detection.policy import Policy
 from perfward.detection.throughput.model import Model
-from perfward.engine.catalog import Catalog, Entry
-from perfward.engine.fleet import Fleet
+from perfward.fleet.catalog import Catalog, Entry
+from perfward.fleet.fleet import Fleet
 from perfward.model.verdict import Verdict
+from perfward.profiles.bound import Bound, fold
 from perfward.profiles.bundle_file import read_bundle
 from perfward.profiles.distribution import Distribution
 

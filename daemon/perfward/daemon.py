@@ -16,13 +16,13 @@ from aiohttp import web
 from perfward import __version__, logs
 from perfward.backends import batch
 from perfward.backends.sqlite.backend import EmbeddedBackend
-from perfward.collect.collector import collect_beside
 from perfward.config.schema import Config, host_and_port
-from perfward.engine.catalog import Catalog
-from perfward.engine.status import DaemonStatus
 from perfward.errors import InputError, OperationError
+from perfward.fleet.catalog import Catalog
+from perfward.fleet.ledger import REPLACED
+from perfward.fleet.status import DaemonStatus
+from perfward.ingest.collector import collect_beside
 from perfward.reconfigure.setup import coordinate
-from perfward.reconfigure.trails import REPLACED
 from perfward.startup import Setup
 from perfward.web.access import Access, is_loopback
 from perfward.web.listener import Listener

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 from perfward.config.file import read_secret
 from perfward.config.schema import Config
 from perfward.detection.throughput.model import Model
-from perfward.engine.catalog import Catalog, Entry, RequestEntry
 from perfward.errors import InputError
+from perfward.fleet.catalog import Catalog, Entry, RequestEntry
 from perfward.model.times import read_duration
 from perfward.profiles.bundle_file import read_any_bundle
 from perfward.profiles.latency_steps import RequestBundle
 
 if TYPE_CHECKING:
-    from perfward.collect.plan import Plan
+    from perfward.ingest.plan import Plan
     from perfward.reconfigure.setup import Reconfiguring
 
 
@@ -60,7 +60,7 @@ def load_catalog(config: Config) -> Catalog:
 
 
 def load_setup(config: Config, needs_backend: bool = True) -> Setup:
-    from perfward.collect.plan import load_plan  # these are slow to import, and `replay` needs neither
+    from perfward.ingest.plan import load_plan  # these are slow to import, and `replay` needs neither
     from perfward.reconfigure.setup import load_reconfiguring
 
     if (config.kafka and config.embedded) or (needs_backend and not (config.kafka or config.embedded)):

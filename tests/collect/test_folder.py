@@ -2,9 +2,9 @@
 
 import pytest
 
-from perfward.collect.folder import write_config
 from perfward.config.collect import Collect, Source
 from perfward.config.file import read_config
+from perfward.onboarding.folder import write_config
 
 WANTED = Collect("http://new:9090", (Source(preset="requests", names={"filter": 'a="b: #c"'}),), window="1m")
 

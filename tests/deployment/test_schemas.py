@@ -9,12 +9,12 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from perfward.detection.requests.sensitivity import Sensitivity
-from perfward.engine import records
-from perfward.engine.request_records import MAX_BUCKETS, MAX_ROUTES
 from perfward.errors import InputError
 from perfward.model.labels import MAX_LABELS
 from perfward.model.settings import MAX_SETTINGS
 from perfward.model.verdict import Signal, Verdict
+from perfward.wire import records
+from perfward.wire.request_records import MAX_BUCKETS, MAX_ROUTES
 from tests.support.processes import ROOT
 from tests.support.request_windows import Web
 from tests.support.single import SPACE, Single

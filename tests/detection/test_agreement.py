@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfward.detection.policy import Policy
-from perfward.engine.catalog import Catalog, Entry
+from perfward.fleet.catalog import Catalog, Entry
 from tests.support.request_windows import Web
 from tests.support.single import served, small_model
 

@@ -5,10 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perfward.detection import bound
-from perfward.detection.bound import NOISE_GRID, Bound, NoisyBound, fold
 from perfward.model import times
-from perfward.profiles import distribution
+from perfward.profiles import bound, distribution
+from perfward.profiles.bound import NOISE_GRID, Bound, NoisyBound, fold
 from perfward.profiles.distribution import Distribution
 
 SHAPES = (

@@ -3,8 +3,8 @@
 import pytest
 
 from perfward.detection.maintenance import MOST
-from perfward.engine.outcomes import Refusal
 from perfward.model.times import DAY, HOUR
+from perfward.wire.outcomes import Refusal
 from tests.support.request_windows import Web
 from tests.support.single import firing, pages
 

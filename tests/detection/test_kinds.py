@@ -9,13 +9,13 @@ from msgspec.structs import replace
 from perfward.bundled import bundled
 from perfward.demo import shop as demo
 from perfward.demo import story
-from perfward.detection.detector import Detector
 from perfward.detection.policy import Policy
 from perfward.detection.throughput.model import Model
-from perfward.engine.records import read_window
 from perfward.profiles.build import build_bundle
 from perfward.profiles.measurements_file import read_measurements
 from perfward.profiles.space_file import read_space
+from perfward.service.detector import Detector
+from perfward.wire.records import read_window
 from tests.support.simulated import EPOCH, WINDOW, shop_windows
 from tests.support.single import Single, firing, pages, served
 

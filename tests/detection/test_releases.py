@@ -3,10 +3,10 @@
 import pytest
 
 from perfward.demo.web_service import State, WebService
-from perfward.engine import gate
-from perfward.engine.catalog import Catalog
-from perfward.engine.fleet import Fleet
-from perfward.engine.outcomes import Refusal
+from perfward.fleet.catalog import Catalog
+from perfward.fleet.fleet import Fleet
+from perfward.service import gate
+from perfward.wire.outcomes import Refusal
 from tests.detection.test_request_signals import refusing
 from tests.support.request_windows import Web, beside
 from tests.support.single import firing, pages

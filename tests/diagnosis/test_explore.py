@@ -4,10 +4,10 @@ import math
 import numpy as np
 import pytest
 
-from perfward.detection.bound import Bound, fold
 from perfward.diagnosis.explore import explore
 from perfward.diagnosis.paths import Paths
 from perfward.model.space import Condition, Continuous, Discrete, Run, Space
+from perfward.profiles.bound import Bound, fold
 from perfward.profiles.build import build_bundle
 from perfward.profiles.steps import Step, StepProfiles, steps_between
 

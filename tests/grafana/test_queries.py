@@ -59,7 +59,7 @@ SOURCES = [
 ]
 
 FAILS_ON_ONE = """
-from perfward.detection.detector import Detector
+from perfward.service.detector import Detector
 judge = Detector.judge
 Detector.judge = lambda self, window: 1 / 0 if window.service == "poison" else judge(self, window)
 """

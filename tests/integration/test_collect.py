@@ -7,14 +7,14 @@ from contextlib import closing
 import msgspec
 import pytest
 
-from perfward.collect.client import Client
-from perfward.collect.discovery import discover
-from perfward.collect.plan import load_plan
-from perfward.collect.preset_file import preset_names
-from perfward.collect.windows import batches
 from perfward.config.collect import Collect, Source
 from perfward.config.file import read_config
 from perfward.errors import InputError
+from perfward.ingest.client import Client
+from perfward.ingest.discovery import discover
+from perfward.ingest.plan import load_plan
+from perfward.ingest.preset_file import preset_names
+from perfward.ingest.windows import batches
 from tests.support.known_series import (
     NAMES,
     T0,

@@ -10,8 +10,8 @@ from threading import Thread
 import pytest
 import trustme
 
-from perfward.collect import client as client_module
 from perfward.errors import OperationError
+from perfward.ingest import client as client_module
 from tests.support.known_series import (
     WINDOWS,
     collect,

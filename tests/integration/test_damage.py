@@ -15,7 +15,7 @@ from tests.support.processes import clock_at, eventually, perfward
 from tests.support.simulated import EPOCH, WINDOW, replayed, write_shop_files
 
 FAIL_AFTER_LEARNING = """
-from perfward.detection.detector import Detector
+from perfward.service.detector import Detector
 judge = Detector.judge
 def failing(self, window):
     verdict = judge(self, window)

@@ -14,8 +14,8 @@ from types import SimpleNamespace
 import pytest
 
 from benchmarks.onboarding.cluster import STACKS, Cluster
-from perfward.collect.requests.recipe import NAMES
 from perfward.config.file import read_config
+from perfward.ingest.requests.recipe import NAMES
 from perfward.model.times import read_time
 from tests.support.cluster_cases import DAYS, FAULT, MUST_PAGE, QUIET, history
 from tests.support.processes import HTTP, ROOT, Process, eventually, free_port, perfward

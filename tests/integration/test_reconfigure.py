@@ -16,14 +16,14 @@ import numpy as np
 import pytest
 
 from perfward.backends.kafka.clients import Connection, owner
+from perfward.backends.kafka.trail import KafkaActions
 from perfward.config.file import read_config
 from perfward.config.reconfiguration import Actuator
 from perfward.errors import OperationError
+from perfward.fleet.ledger import Event
 from perfward.profiles.bundle_file import write_bundle
 from perfward.reconfigure.actuators.job import Job
 from perfward.reconfigure.actuators.playbook import play
-from perfward.reconfigure.ledger import Event
-from perfward.reconfigure.trails.kafka import KafkaActions
 from tests.support.kafka import Deployment
 from tests.support.processes import HTTP, ROOT, eventually, perfward
 from tests.support.prometheus import Prometheus, promtool, scraping

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from perfward.collect.preset_file import read_preset
+from perfward.ingest.preset_file import read_preset
 from tests.support.processes import eventually, perfward
 from tests.support.prometheus import Prometheus, scraping
 from tests.support.wildfly import GOOD, WildFly

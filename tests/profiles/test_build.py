@@ -3,12 +3,12 @@ import math
 import numpy as np
 import pytest
 
-from perfward.engine.training import train
 from perfward.errors import InputError
 from perfward.model.space import Continuous, Discrete, Run, Space
 from perfward.model.window import Window
 from perfward.profiles.build import build_bundle
 from perfward.profiles.steps import Step, StepProfiles, steps_between
+from perfward.training.throughput import train
 from tests.support.simulated import SPACE, WINDOW, shop_windows
 
 SIZE = Discrete("size", "config", (1, 2, 4, 8), ordered=True)

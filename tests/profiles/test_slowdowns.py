@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from perfward.engine.training import train
 from perfward.model.space import Condition, Continuous, Discrete, Space
 from perfward.model.window import Window
+from perfward.training.throughput import train
 
 PARAMETERS = Discrete("release", "config", ("unknown",), False), Continuous("concurrency", "workload", 2.0, True, True)
 

@@ -4,7 +4,7 @@ import pytest
 
 from perfward.diagnosis.zones import Among, Zone
 from perfward.profiles.bundle_file import write_bundle
-from perfward.reconfigure.advice import advise
+from perfward.service.advice.throughput import advise
 from tests.support.processes import perfward
 from tests.support.simulated import as_line
 from tests.support.single import PARAMETERS, SPACE, Single, served

@@ -5,11 +5,12 @@ from dataclasses import replace
 import msgspec
 import pytest
 
+from perfward.fleet.ledger import RUNS, Command, Event, Ledger
 from perfward.model.times import HOUR
-from perfward.reconfigure.ledger import READINGS, RUNS, Command, Event, Ledger
 from perfward.reconfigure.lifecycle import Result, Situation, after_run, decide
-from perfward.reconfigure.rules import Control, Pace, Rule, Rules
 from perfward.reconfigure.starting import obey
+from perfward.service.advice.report import READINGS
+from perfward.service.advice.rules import Control, Pace, Rule, Rules
 from tests.support.single import Single, served
 
 THREADS = Control("threads.yml", {"threads": (16, 32, 64)}, 60_000)

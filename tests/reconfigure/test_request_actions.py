@@ -3,7 +3,7 @@
 import pytest
 
 from perfward.reconfigure.lifecycle import Result, Situation
-from perfward.reconfigure.rules import Control, Pace, Rule, Rules
+from perfward.service.advice.rules import Control, Pace, Rule, Rules
 from tests.reconfigure.test_lifecycle import DONE, UNDONE, World
 from tests.support.request_windows import Web
 

@@ -5,10 +5,10 @@ from contextlib import closing
 import msgspec
 import numpy as np
 
-from perfward.collect.client import Client
-from perfward.collect.plan import load_plan
-from perfward.collect.windows import fetch
 from perfward.config.collect import Collect
+from perfward.ingest.client import Client
+from perfward.ingest.plan import load_plan
+from perfward.ingest.windows import fetch
 from tests.support.prometheus import series
 
 T0, WINDOW, WINDOWS = 1_767_571_200, 300, 40

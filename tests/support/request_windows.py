@@ -2,8 +2,8 @@
 
 from perfward.demo.web_service import USUAL, State, WebService
 from perfward.detection.requests.sensitivity import Sensitivity
-from perfward.engine.catalog import Catalog
-from perfward.engine.fleet import Fleet
+from perfward.fleet.catalog import Catalog
+from perfward.fleet.fleet import Fleet
 from perfward.model.times import DAY, timestamp
 from tests.support.simulated import EPOCH, WINDOW, as_line
 

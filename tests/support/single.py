@@ -4,8 +4,8 @@ import numpy as np
 
 from perfward.detection.policy import Policy
 from perfward.detection.throughput.model import Model
-from perfward.engine.catalog import Catalog, Entry
-from perfward.engine.fleet import Fleet
+from perfward.fleet.catalog import Catalog, Entry
+from perfward.fleet.fleet import Fleet
 from perfward.model.space import Continuous, Discrete, Run, Space
 from perfward.model.times import DAY
 from perfward.profiles.build import build_bundle

@@ -5,12 +5,12 @@ import json
 
 import pytest
 
-from perfward.engine import records
-from perfward.engine.windows_file import read_messages
 from perfward.errors import InputError
 from perfward.profiles.measurements_file import read_measurements
 from perfward.profiles.space_file import read_space
 from perfward.tables.files import open_input, recognise
+from perfward.wire import records
+from perfward.wire.windows_file import read_messages
 
 SPACE = """\
 name: demo

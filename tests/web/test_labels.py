@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
 from perfward.config.file import read_config
-from perfward.engine.catalog import Catalog
-from perfward.engine.fleet import Fleet
-from perfward.engine.status import DaemonStatus
 from perfward.errors import InputError
+from perfward.fleet.catalog import Catalog
+from perfward.fleet.fleet import Fleet
+from perfward.fleet.status import DaemonStatus
 from perfward.model.labels import MAX_CHARACTERS, MAX_LABELS, Routing, label_name
 from perfward.model.verdict import Verdict
 from perfward.web.metrics import PER_DAEMON, exposition

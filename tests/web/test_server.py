@@ -3,8 +3,8 @@ import asyncio
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
-from perfward.engine.catalog import Catalog
-from perfward.engine.status import DaemonStatus
+from perfward.fleet.catalog import Catalog
+from perfward.fleet.status import DaemonStatus
 from perfward.web.access import Access, is_loopback
 from perfward.web.server import Routes
 

@@ -2,7 +2,7 @@
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from perfward.engine.status import DaemonStatus
+from perfward.fleet.status import DaemonStatus
 from perfward.web.service_metrics import service_lines
 from tests.support.request_windows import Web
 

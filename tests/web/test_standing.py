@@ -1,6 +1,6 @@
 """What a page says of a simulated service."""
 
-from perfward.engine.silence import silences
+from perfward.service.silence import silences
 from perfward.web.standing import lead, standing
 from tests.support.request_windows import Web
 

@@ -13,10 +13,9 @@ from pathlib import Path
 
 import msgspec
 
-from perfward.engine.fleet import VERSION_BYTE
 from perfward.errors import InputError, OperationError, quoted
-from perfward.reconfigure.coordinator import read_event
-from perfward.reconfigure.ledger import Event
+from perfward.fleet.fleet import VERSION_BYTE
+from perfward.fleet.ledger import Event, read_event
 from perfward.tables.files import atomic_write, open_input
 
 FORMAT, VERSION = "perfward-state", 1

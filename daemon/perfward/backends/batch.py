@@ -7,10 +7,10 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from perfward.engine.fleet import Fleet, other_unit
-from perfward.engine.outcomes import SET_ASIDE, AuditEntry, Outcome, Refusal
-from perfward.engine.status import DaemonStatus
+from perfward.fleet.fleet import Fleet, other_unit
+from perfward.fleet.status import DaemonStatus
 from perfward.model.verdict import Verdict
+from perfward.wire.outcomes import SET_ASIDE, AuditEntry, Outcome, Refusal
 
 log = logging.getLogger(__name__)
 

@@ -80,7 +80,7 @@ def _send(kind: str, subject: str, note: str, config: Path | None, url: str | No
 
 def _line(event: dict[str, Any]) -> str:
     from perfward.model.times import timestamp
-    from perfward.reconfigure.advice import worded
+    from perfward.service.advice.throughput import worded
 
     change = f"{worded(event['change'])}, through {event['target']}." if "change" in event else ""
     details = change, event.get("detail", ""), f"By {event['by']}." if "by" in event else ""

@@ -29,13 +29,13 @@ def advise(
     from rich.text import Text
 
     from perfward.diagnosis.readers.zones_file import read_zones
-    from perfward.engine.fleet import Fleet
-    from perfward.engine.outcomes import Refusal
-    from perfward.engine.windows_file import read_messages
-    from perfward.reconfigure import advice
-    from perfward.reconfigure.adviser import advice_for
+    from perfward.fleet.fleet import Fleet
+    from perfward.service.advice import throughput as advice
+    from perfward.service.advice.adviser import advice_for
     from perfward.startup import load_catalog
     from perfward.tables.files import open_input
+    from perfward.wire.outcomes import Refusal
+    from perfward.wire.windows_file import read_messages
 
     fleet, now = Fleet(load_catalog(configuration(config, profiles)), keep="nothing"), time.time_ns() // 1_000_000
     problem = None

@@ -16,9 +16,9 @@ from perfward.cli.options import Brokers, refuse_to_overwrite
 from perfward.errors import InputError, OperationError
 
 if TYPE_CHECKING:
-    from perfward.collect.live import Sink
-    from perfward.collect.plan import Plan
     from perfward.config.schema import Config
+    from perfward.ingest.live import Sink
+    from perfward.ingest.plan import Plan
 
 STOP_SECONDS = 5
 
@@ -56,7 +56,7 @@ def collect(
 def _write(plan: Plan, since: str, until: str | None, out: Path | None) -> None:
     import msgspec
 
-    from perfward.collect.client import Client
+    from perfward.ingest.client import Client
     from perfward.tables.files import atomic_write
 
     notes, services, count, transitional = list[str](), set(), 0, 0
@@ -73,7 +73,7 @@ def _write(plan: Plan, since: str, until: str | None, out: Path | None) -> None:
 
 def _sink(config: Config, url: str | None) -> Sink:
     if config.kafka is None or url is not None:
-        from perfward.collect.daemon_sink import DaemonSink
+        from perfward.ingest.daemon_sink import DaemonSink
 
         return DaemonSink(url, config.web)
     from perfward.backends.kafka.clients import Connection
@@ -86,10 +86,10 @@ def _follow(config: Config, plan: Plan, sink: Sink, listen: str | None) -> None:
     from prometheus_client import start_http_server
 
     from perfward import logs
-    from perfward.collect.live import follow
     from perfward.config.schema import host_and_port
-    from perfward.engine.catalog import Catalog
-    from perfward.engine.status import DaemonStatus
+    from perfward.fleet.catalog import Catalog
+    from perfward.fleet.status import DaemonStatus
+    from perfward.ingest.live import follow
     from perfward.web.metrics import collector_registry
 
     logs.configure(config.log)

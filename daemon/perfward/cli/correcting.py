@@ -69,8 +69,8 @@ def send(target: Target, correction: Correction, several: bool = True) -> None:
 
 def _message(correction: Correction) -> tuple[str, bytes]:
     """With its service. It refuses what the daemon would."""
-    from perfward.engine import records
-    from perfward.engine.correction_records import read_correction, write_correction
+    from perfward.wire import records
+    from perfward.wire.correction_records import read_correction, write_correction
 
     message = write_correction(correction)
     return read_correction(records.parse(message)).service, message
@@ -81,7 +81,7 @@ def _uses_kafka(target: Target, config: Config) -> bool:
 
 
 def _names(target: Target, config: Config) -> list[str]:
-    from perfward.engine.selection import read_selectors, select
+    from perfward.fleet.selection import read_selectors, select
 
     pattern, selectors = (target.service or "").strip(), read_selectors(target.labels or ())
     if not (pattern or selectors):
@@ -103,7 +103,7 @@ def _services(target: Target, config: Config) -> dict[str, Labels]:
         return {own["service"]: own["labels"] for own in listed}
     from perfward.backends.kafka import sender
     from perfward.backends.kafka.clients import Connection
-    from perfward.engine.catalog import Catalog
+    from perfward.fleet.catalog import Catalog
     from perfward.model.labels import combined
 
     routing = Catalog(routing=tuple(config.routing))
@@ -137,7 +137,7 @@ def _over_http(target: Target, config: Config, messages: list[tuple[str, bytes]]
 def _on_kafka(_: Target, config: Config, messages: list[tuple[str, bytes]]) -> list[Reply]:
     from perfward.backends.kafka import sender
     from perfward.backends.kafka.clients import Connection
-    from perfward.engine.outcomes import AuditEntry, Refusal
+    from perfward.wire.outcomes import AuditEntry, Refusal
 
     assert config.kafka is not None
     topics, replies = config.kafka.topics, []

@@ -15,9 +15,9 @@ from perfward.cli.options import progress
 from perfward.errors import InputError
 
 if TYPE_CHECKING:
-    from perfward.collect.client import Client
-    from perfward.collect.plan import Plan
-    from perfward.engine.backtest import Backtest
+    from perfward.fleet.backtest import Backtest
+    from perfward.ingest.client import Client
+    from perfward.ingest.plan import Plan
     from perfward.profiles.bundle import Bundle
     from perfward.profiles.latency_steps import RequestBundle
 
@@ -38,12 +38,13 @@ def init(
     ] = False,
 ) -> None:
     """Start from a Prometheus: find its services, backtest their history, and write a configuration."""
-    from perfward.collect import folder, onboarding
-    from perfward.collect.batch import Survey
-    from perfward.collect.client import Client
-    from perfward.collect.telling import told
     from perfward.config.file import read_config
+    from perfward.ingest.batch import Survey
+    from perfward.ingest.client import Client
     from perfward.model.times import timestamp
+    from perfward.onboarding import folder
+    from perfward.onboarding import history as onboarding
+    from perfward.onboarding.survey_text import told
     from perfward.startup import load_catalog
 
     own = out / folder.CONFIG
@@ -110,8 +111,8 @@ def _complete(client: Client, plan: Plan, since: int, until: int) -> Plan:
     """For the preset `histogram`, discover the names that were not given."""
     from msgspec.structs import replace
 
-    from perfward.collect.discovery import discover
-    from perfward.collect.plan import load_plan
+    from perfward.ingest.discovery import discover
+    from perfward.ingest.plan import load_plan
 
     source = plan.settings.sources[0]
     if source.preset != "histogram" or source.throughput:

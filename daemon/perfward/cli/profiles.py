@@ -37,11 +37,11 @@ def build(
 ) -> None:
     """Build a profile bundle from measurements or past windows."""
     from perfward.cli import profile_view, step_view
-    from perfward.engine.step_training import train_steps
-    from perfward.engine.training import train
     from perfward.profiles.bundle_file import write_bundle
     from perfward.profiles.measurements_file import read_measurements
     from perfward.profiles.space_file import read_space
+    from perfward.training.steps import train_steps
+    from perfward.training.throughput import train
 
     refuse_to_overwrite([out], [space, *inputs])
     parsed, runs, windows = read_space(space) if space else None, [], []
@@ -90,9 +90,9 @@ def show(
 
 def _read_history(path: Path, space: Space | None) -> list[Window]:
     """A history is allowed its bad lines, as the daemon's input is. They are reported."""
-    from perfward.engine import records
-    from perfward.engine.windows_file import read_messages
     from perfward.tables.files import open_input
+    from perfward.wire import records
+    from perfward.wire.windows_file import read_messages
 
     windows, errors = [], []
     with open_input(path) as file:

@@ -14,10 +14,10 @@ from perfward.cli.options import progress
 from perfward.errors import InputError, quoted
 
 if TYPE_CHECKING:
-    from perfward.collect.batch import Collected, Survey
-    from perfward.collect.client import Client
-    from perfward.collect.plan import Plan
     from perfward.config.schema import Config
+    from perfward.ingest.batch import Collected, Survey
+    from perfward.ingest.client import Client
+    from perfward.ingest.plan import Plan
 
 Address = Annotated[str | None, typer.Argument(metavar="PROMETHEUS", help="Such as http://127.0.0.1:9090.")]
 PresetName = Annotated[
@@ -49,9 +49,9 @@ def collect_configuration(
 ) -> tuple[Config, Plan]:
     from msgspec.structs import replace
 
-    from perfward.collect.plan import load_plan
     from perfward.config.collect import Source
     from perfward.config.file import read_config
+    from perfward.ingest.plan import load_plan
 
     missing = InputError("say where Prometheus is: give its address, or --config with a `collect` section")
     if not (url or file or "PERFWARD_COLLECT__URL" in os.environ):
@@ -90,8 +90,8 @@ def read_history(
     client: Client, plan: Plan, since: int, until: int, notes: list[str], survey: Survey | None = None
 ) -> Iterator[Collected]:
     """Source by source. What was left out is added to `notes`, and what was found to `survey`."""
-    from perfward.collect.recipe import NO_DEMAND, Recipe
-    from perfward.collect.windows import batches
+    from perfward.ingest.recipe import NO_DEMAND, Recipe
+    from perfward.ingest.windows import batches
     from perfward.model.times import timestamp
 
     for recipe in plan.recipes:

@@ -17,7 +17,7 @@ from perfward.cli.options import ConfigFile, Decimal, Profiles, configuration, p
 from perfward.errors import InputError
 
 if TYPE_CHECKING:
-    from perfward.engine.status import DaemonStatus
+    from perfward.fleet.status import DaemonStatus
     from perfward.model.verdict import Verdict
 
 BATCH = 256
@@ -36,11 +36,11 @@ def replay(
     decimal: Decimal = None,
 ) -> None:
     """Give the daemon's verdicts for a file of windows."""
-    from perfward.engine.fleet import Fleet
-    from perfward.engine.status import DaemonStatus
-    from perfward.engine.verdicts_file import line_format
+    from perfward.fleet.fleet import Fleet
+    from perfward.fleet.status import DaemonStatus
     from perfward.startup import load_catalog
     from perfward.tables.files import atomic_write
+    from perfward.wire.verdicts_file import line_format
 
     refuse_to_overwrite([out, report], [windows, profiles, config])
     status = DaemonStatus(load_catalog(configuration(config, profiles)))
@@ -52,7 +52,7 @@ def replay(
         file.write(header)
         incidents = _judge(status, windows, decimal, lambda verdicts: file.write(lines(verdicts)))
     if report:
-        from perfward.engine.backtest import backtest
+        from perfward.fleet.backtest import backtest
         from perfward.web.pages import report_page
 
         status.fleets[0].publish()
@@ -63,10 +63,10 @@ def replay(
 
 
 def _judge(status: DaemonStatus, path: Path, decimal: str | None, write: Callable[[list[Verdict]], object]) -> int:
-    from perfward.engine.outcomes import Refusal
-    from perfward.engine.windows_file import read_messages
     from perfward.model.verdict import Verdict
     from perfward.tables.files import open_input
+    from perfward.wire.outcomes import Refusal
+    from perfward.wire.windows_file import read_messages
 
     fleet, now, counts = status.fleets[0], time.time_ns() // 1_000_000, status.windows
     incidents, done = 0, 0

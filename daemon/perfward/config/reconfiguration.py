@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from perfward.config.section import Section
-from perfward.reconfigure.rules import ACTING, Mode
+from perfward.service.advice.rules import ACTING, Mode
 
 Budget = Annotated[int, Meta(ge=0)]
 

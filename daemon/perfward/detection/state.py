@@ -15,8 +15,8 @@ from perfward.detection.throughput.baseline import BaselineState, Sample
 from perfward.detection.throughput.incident import Loss
 from perfward.detection.throughput.references import Reference
 from perfward.detection.throughput.schema import StateSchema
-from perfward.detection.watermark import Watermark
 from perfward.model.space import Settings
+from perfward.service.watermark import Watermark
 
 Changes = dict[str, bytes | None]  # null removes a part
 

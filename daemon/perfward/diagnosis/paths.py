@@ -8,8 +8,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from perfward.detection.bound import SMALLEST_P, Bound, fold
 from perfward.model.arrays import Floats
+from perfward.profiles.bound import SMALLEST_P, Bound, fold
 from perfward.profiles.bundle import Bundle
 from perfward.profiles.distribution import Distribution
 from perfward.profiles.steps import MIN_PAIRS, Profile, Step, StepProfiles

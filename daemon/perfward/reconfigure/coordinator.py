@@ -9,17 +9,17 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Protocol
 
-import msgspec
 from msgspec.structs import replace
 
 from perfward.backends import batch
 from perfward.detection.throughput.model import Model
-from perfward.engine.status import DaemonStatus
 from perfward.errors import InputError, OperationError
-from perfward.reconfigure.coordination import Coordination
-from perfward.reconfigure.ledger import READINGS, RUNS, VERSION, Action, Command, Event, ServiceReport
+from perfward.fleet.coordination import Coordination
+from perfward.fleet.ledger import RUNS, Action, Command, Event, Message
+from perfward.fleet.status import DaemonStatus
 from perfward.reconfigure.lifecycle import Result, Situation, after_run, decide
 from perfward.reconfigure.starting import obey
+from perfward.service.advice.report import READINGS, ServiceReport
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +27,6 @@ TICK = 0.25
 RETRY_SECONDS = 2.0
 LINGER_SECONDS = 20.0  # at a stop, for the run under way
 _TROUBLE = ("apply_failed", "not_helped", "unverified", "failed", "stuck")
-
-Message = Event | ServiceReport | Command
 
 
 class Channel(Protocol):
@@ -156,15 +154,3 @@ class Coordinator:
 
         self._run = event, future
         threading.Thread(target=work, name="perfward-action", daemon=True).start()
-
-
-def read_event(stored: bytes, place: str) -> Event:
-    try:
-        event = msgspec.json.decode(stored, type=Event)
-    except msgspec.DecodeError:
-        event = None
-    if event is None or event.version != VERSION:
-        raise OperationError(
-            f"{place} is not in format version {VERSION}; if a later release wrote it, upgrade perfward"
-        )
-    return event

@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
+from perfward.fleet.coordination import Block
+from perfward.fleet.ledger import Ledger
 from perfward.model.times import DAY
-from perfward.reconfigure.ledger import Ledger, Reading
-from perfward.reconfigure.rules import Pace
+from perfward.service.advice.report import Reading
+from perfward.service.advice.rules import Pace
 
 CLOCK_SLACK = 60_000
-
-
-class Block(NamedTuple):
-    guard: str
-    reason: str
 
 
 def is_fresh(reading: Reading, now: int) -> bool:

@@ -14,14 +14,15 @@ from msgspec.structs import replace
 
 from perfward.detection.throughput.model import Model
 from perfward.errors import InputError
+from perfward.fleet.coordination import Block
+from perfward.fleet.ledger import RUNS, TO_UNDO, Action, Event, Ledger, takes_release_back
 from perfward.model.settings import read_setting
 from perfward.model.space import Space
-from perfward.reconfigure.advice import worded
-from perfward.reconfigure.guards import Block
-from perfward.reconfigure.ledger import RUNS, TO_UNDO, Action, Event, Ledger, ServiceReport, takes_release_back
-from perfward.reconfigure.rules import Control, Rule, Rules
 from perfward.reconfigure.starting import consider, follow_up, lapsed, needs_approval
 from perfward.reconfigure.verify import superseded, verify
+from perfward.service.advice.report import ServiceReport
+from perfward.service.advice.rules import Control, Rule, Rules
+from perfward.service.advice.throughput import worded
 
 GRACE = 5000  # after its deadline, for a run to be killed and for clocks that differ
 ROLLBACKS = 3  # that may be cut short by crashes

@@ -13,24 +13,24 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from perfward.backends.sqlite import trail as sqlite_actions
 from perfward.config import reconfiguration as section
 from perfward.config.file import read_secret
 from perfward.config.schema import Config
 from perfward.diagnosis.readers.zones_file import read_zones
-from perfward.engine.catalog import Catalog, no_bundle
-from perfward.engine.status import DaemonStatus
 from perfward.errors import InputError, OperationError, quoted
+from perfward.fleet.catalog import Catalog, no_bundle
+from perfward.fleet.coordination import Coordination
+from perfward.fleet.ledger import Action
+from perfward.fleet.status import DaemonStatus
 from perfward.model.settings import read_setting
 from perfward.model.space import Setting, Space
 from perfward.model.times import read_duration
 from perfward.reconfigure.actuators import playbook, webhook
 from perfward.reconfigure.actuators.job import Job
-from perfward.reconfigure.coordination import Coordination
 from perfward.reconfigure.coordinator import RETRY_SECONDS, Channel, Coordinator
-from perfward.reconfigure.ledger import Action
 from perfward.reconfigure.lifecycle import Result
-from perfward.reconfigure.rules import Control, Pace, Rule, Rules
-from perfward.reconfigure.trails import sqlite as sqlite_actions
+from perfward.service.advice.rules import Control, Pace, Rule, Rules
 from perfward.tables.files import open_input
 
 log = logging.getLogger(__name__)
@@ -110,7 +110,7 @@ def _open(status: DaemonStatus, config: Config) -> Channel:
         assert config.embedded is not None
         return sqlite_actions.SqliteActions(Path(config.embedded.state))
     from perfward.backends.kafka.clients import Connection
-    from perfward.reconfigure.trails.kafka import KafkaActions
+    from perfward.backends.kafka.trail import KafkaActions
 
     return KafkaActions(Connection(config.kafka), lambda: 0 in status.fleets)
 

@@ -7,12 +7,14 @@ from statistics import median
 
 from msgspec.structs import replace
 
+from perfward.fleet.coordination import Block
+from perfward.fleet.ledger import Action, Command, Event, Ledger, Step, attempt
 from perfward.model.times import HOUR
-from perfward.reconfigure.advice import Advice, Option
-from perfward.reconfigure.guards import Block, blocked, is_fresh
-from perfward.reconfigure.ledger import Action, Command, Event, Ledger, ServiceReport, Step, attempt
-from perfward.reconfigure.rules import Pace, Rule
+from perfward.reconfigure.guards import blocked, is_fresh
 from perfward.reconfigure.verify import BEFORE, recovering
+from perfward.service.advice.report import ServiceReport
+from perfward.service.advice.rules import Pace, Rule
+from perfward.service.advice.throughput import Advice, Option
 
 APPROVAL_LASTS = HOUR
 PROPOSAL_STANDS = 12 * HOUR

@@ -10,11 +10,12 @@ from typing import Literal, NamedTuple
 from perfward.detection.throughput.model import Model
 from perfward.detection.throughput.references import References
 from perfward.errors import InputError
+from perfward.fleet.ledger import Action, Event
 from perfward.model.space import Condition
 from perfward.model.verdict import Signal
 from perfward.reconfigure.guards import CLOCK_SLACK
-from perfward.reconfigure.ledger import Action, Event, Reading, ServiceReport
-from perfward.reconfigure.rules import Change
+from perfward.service.advice.report import Reading, ServiceReport
+from perfward.service.advice.rules import Change
 
 BEFORE = 3  # windows
 LEAST_GAIN = math.log(1.05)

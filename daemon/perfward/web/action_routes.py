@@ -9,14 +9,14 @@ from collections.abc import Callable
 import msgspec
 from aiohttp import web
 
-from perfward.engine.correction_records import MAX_NOTE
-from perfward.engine.status import DaemonStatus
 from perfward.errors import OperationError
-from perfward.reconfigure.advice import Advice
-from perfward.reconfigure.ledger import Command
+from perfward.fleet.ledger import Command
+from perfward.fleet.status import DaemonStatus
+from perfward.service.advice.throughput import Advice
 from perfward.web import reading
 from perfward.web.answers import error, json
 from perfward.web.paging import Page
+from perfward.wire.correction_records import MAX_NOTE
 
 ANSWER_SECONDS = 15
 MAX_COMMAND = 2**16

@@ -5,8 +5,8 @@ from __future__ import annotations
 import msgspec
 from aiohttp import web
 
-from perfward.engine.status import DaemonStatus
 from perfward.errors import quoted
+from perfward.fleet.status import DaemonStatus
 
 _encoder = msgspec.json.Encoder()
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perfward.drawing import THEMED, Spec, layer, moment, number, styled
-from perfward.engine.history import ConfigChange
 from perfward.model.verdict import Evidence, Shift
+from perfward.service.history import ConfigChange
 
 Points = NDArray[np.void]
 Span = tuple[int, int | None]  # with no end while it lasts

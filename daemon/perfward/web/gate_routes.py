@@ -7,13 +7,13 @@ import asyncio
 import msgspec
 from aiohttp import web
 
-from perfward.engine import gate
-from perfward.engine.freshness import has_stopped
-from perfward.engine.rollouts import Rollouts
-from perfward.engine.status import DaemonStatus
 from perfward.errors import InputError
+from perfward.fleet.rollouts import Rollouts
+from perfward.fleet.status import DaemonStatus
 from perfward.model.release import ReleaseResult
 from perfward.model.times import read_time, timestamp
+from perfward.service import gate
+from perfward.service.freshness import has_stopped
 from perfward.web import answers, reading
 
 MAX_HOOK = 2**16

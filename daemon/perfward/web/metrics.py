@@ -11,13 +11,13 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from perfward import __version__
-from perfward.collect.health import Collecting
-from perfward.engine.silence import present_silence
-from perfward.engine.status import DaemonStatus
+from perfward.fleet.collecting import Collecting
+from perfward.fleet.coordination import Coordination
+from perfward.fleet.ledger import Step
+from perfward.fleet.status import DaemonStatus
 from perfward.model.window import Action
-from perfward.reconfigure.advice import worded
-from perfward.reconfigure.coordination import Coordination
-from perfward.reconfigure.ledger import Step
+from perfward.service.advice.throughput import worded
+from perfward.service.silence import present_silence
 from perfward.web.service_metrics import Samples, service_lines
 
 WINDOW_STATUSES = ("normal", "anomalous", "unknown", "rejected", "duplicate", "late")

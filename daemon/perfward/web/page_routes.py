@@ -6,9 +6,9 @@ import asyncio
 
 from aiohttp import web
 
-from perfward.engine.selection import read_selectors
-from perfward.engine.status import DaemonStatus
 from perfward.errors import InputError, OperationError
+from perfward.fleet.selection import read_selectors
+from perfward.fleet.status import DaemonStatus
 from perfward.web import answers, pages, script
 from perfward.web.gate_routes import GateRoutes
 from perfward.web.paging import Page

@@ -13,20 +13,20 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from perfward import __version__
-from perfward.engine.backtest import WEEK, Backtest
-from perfward.engine.events import past_events, present_events
-from perfward.engine.outcomes import AuditEntry
-from perfward.engine.selection import folded, has_labels
-from perfward.engine.shared_shifts import shared_shifts
-from perfward.engine.snapshot import ServiceSnapshot
-from perfward.engine.status import DaemonStatus
+from perfward.fleet.backtest import WEEK, Backtest
+from perfward.fleet.events import past_events, present_events
+from perfward.fleet.ledger import Event
+from perfward.fleet.selection import folded, has_labels
+from perfward.fleet.shared_shifts import shared_shifts
+from perfward.fleet.status import DaemonStatus
 from perfward.model.times import DAY
 from perfward.model.wording import SIGNAL_NAMES, duration, figure, short
-from perfward.reconfigure.advice import worded
-from perfward.reconfigure.ledger import Event
+from perfward.service.advice.throughput import worded
+from perfward.service.snapshot import ServiceSnapshot
 from perfward.web import charts, script, service_view, standing
 from perfward.web.runbook import runbook_html
 from perfward.web.standing import STATES, Standing
+from perfward.wire.outcomes import AuditEntry
 
 MAX_ROWS = 500
 MAX_DETAILED = 20  # services drawn in one report, besides those that end firing

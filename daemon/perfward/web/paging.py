@@ -11,8 +11,8 @@ from typing import NamedTuple
 import msgspec
 from aiohttp import web
 
-from perfward.engine.status import DaemonStatus
 from perfward.errors import InputError
+from perfward.fleet.status import DaemonStatus
 from perfward.web import answers, reading
 
 MAX_LINES = 10_000

@@ -13,10 +13,8 @@ from typing import Literal, Protocol
 import msgspec
 from aiohttp import web
 
-from perfward.engine import records
-from perfward.engine.outcomes import AuditEntry, Outcome, Refusal
-from perfward.engine.status import DaemonStatus
 from perfward.errors import InputError, OperationError
+from perfward.fleet.status import DaemonStatus
 from perfward.model.verdict import Verdict
 from perfward.tables.files import read_lines
 from perfward.web import answers, reading
@@ -25,6 +23,8 @@ from perfward.web.action_routes import ActionRoutes
 from perfward.web.metrics import exposition
 from perfward.web.page_routes import PageRoutes
 from perfward.web.paging import Page
+from perfward.wire import records
+from perfward.wire.outcomes import AuditEntry, Outcome, Refusal
 
 MAX_BODY = 2**25
 MAX_LINES = 100_000

@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from perfward.engine.events import present_events
-from perfward.engine.snapshot import ServiceSnapshot
-from perfward.engine.status import DaemonStatus
+from perfward.fleet.events import present_events
+from perfward.fleet.status import DaemonStatus
 from perfward.model.verdict import Shift, Signal, Verdict
-from perfward.reconfigure.advice import worded
+from perfward.service.advice.throughput import worded
+from perfward.service.snapshot import ServiceSnapshot
 
 Samples = Iterable[tuple[tuple[str, ...], float]]
 

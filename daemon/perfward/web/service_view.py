@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from perfward.drawing import Spec
-from perfward.engine import route_figures
-from perfward.engine.events import Event
-from perfward.engine.history import ConfigChange, Incident
-from perfward.engine.outcomes import AuditEntry
-from perfward.engine.route_figures import RouteFigures
-from perfward.engine.silence import Silence, silences
+from perfward.fleet.events import Event
 from perfward.model.times import DAY, HOUR
+from perfward.service import route_figures
+from perfward.service.history import ConfigChange, Incident
+from perfward.service.route_figures import RouteFigures
+from perfward.service.silence import Silence, silences
 from perfward.web import charts
 from perfward.web.standing import Standing, changes_before, lead
+from perfward.wire.outcomes import AuditEntry
 
 MAX_INCIDENTS = 100
 AROUND = 18  # windows that are shown either side of an incident, at least

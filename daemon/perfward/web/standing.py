@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from perfward.engine.history import JUST_BEFORE, ConfigChange, History, Incident, Overruled
-from perfward.engine.silence import Silence, present_silence
-from perfward.engine.snapshot import ServiceSnapshot
 from perfward.model.times import timestamp
 from perfward.model.verdict import Verdict
 from perfward.model.wording import duration, figure
+from perfward.service.history import JUST_BEFORE, ConfigChange, History, Incident, Overruled
+from perfward.service.silence import Silence, present_silence
+from perfward.service.snapshot import ServiceSnapshot
 
 STATES = ("firing", "anomalous", "stale", "unknown", "normal")
 LATE = 3  # windows, and a minute, after which data is old

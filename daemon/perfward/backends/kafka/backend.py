@@ -24,10 +24,10 @@ from perfward.backends.kafka.partition import Partition
 from perfward.backends.kafka.topics import Cluster, Source
 from perfward.backends.kafka.watch import GROW, check_not_lost, check_topics
 from perfward.config.schema import Kafka
-from perfward.engine.catalog import Catalog
-from perfward.engine.outcomes import Outcome
-from perfward.engine.status import DaemonStatus, LastSeen
 from perfward.errors import OperationError
+from perfward.fleet.catalog import Catalog
+from perfward.fleet.status import DaemonStatus, LastSeen
+from perfward.wire.outcomes import Outcome
 
 log = logging.getLogger(__name__)
 

@@ -18,8 +18,8 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, Top
 from perfward.backends.batch import SWEEP_SECONDS
 from perfward.backends.kafka.clients import Connection
 from perfward.backends.kafka.reading import PROGRESS_KEY, recall
-from perfward.engine.mirror import Mirror, is_shown
-from perfward.engine.status import DaemonStatus
+from perfward.fleet.mirror import Mirror, is_shown
+from perfward.fleet.status import DaemonStatus
 
 log = logging.getLogger(__name__)
 

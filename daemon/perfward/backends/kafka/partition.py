@@ -25,12 +25,12 @@ from perfward.backends.kafka.errors import cannot_start_transactions
 from perfward.backends.kafka.reading import ANSWER_KEY, MARKER_KEY, PROGRESS_KEY, Answer, Progress, read_progress
 from perfward.backends.kafka.topics import TIMEOUT, Cluster, Source
 from perfward.backends.kafka.watch import GROW, has_judged, state_lost
-from perfward.engine.fleet import Fleet
-from perfward.engine.outcomes import AuditEntry, Misplaced, Outcome, Refusal, refusal_record
-from perfward.engine.status import DaemonStatus
-from perfward.engine.verdicts_file import to_json
 from perfward.errors import OperationError
+from perfward.fleet.fleet import Fleet
+from perfward.fleet.status import DaemonStatus
 from perfward.model.verdict import Verdict
+from perfward.wire.outcomes import AuditEntry, Misplaced, Outcome, Refusal, refusal_record
+from perfward.wire.verdicts_file import to_json
 
 log = logging.getLogger(__name__)
 

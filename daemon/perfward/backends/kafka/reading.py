@@ -13,9 +13,9 @@ from perfward.backends.kafka.clients import Connection
 from perfward.backends.kafka.errors import DENIED, denied
 from perfward.backends.kafka.topics import TIMEOUT, Source
 from perfward.config.schema import Topics
-from perfward.engine.fleet import STATE_VERSION
-from perfward.engine.outcomes import AuditEntry, Refusal
 from perfward.errors import OperationError
+from perfward.fleet.fleet import STATE_VERSION
+from perfward.wire.outcomes import AuditEntry, Refusal
 
 # Every other key is a part's name, a space, and a service's name.
 PROGRESS_KEY, MARKER_KEY, ANSWER_KEY, IMPORT_KEY = b"progress", b"opened", b"answer", b"imported"

@@ -14,11 +14,11 @@ from perfward.backends.kafka.clients import Connection, owner
 from perfward.backends.kafka.errors import DENIED, denied
 from perfward.backends.kafka.reading import ANSWER_KEY, ASKING, Answer, read_to_end
 from perfward.backends.kafka.topics import TIMEOUT, Cluster
-from perfward.engine.fleet import VERSION_BYTE
-from perfward.engine.history import History
-from perfward.engine.outcomes import AuditEntry, Refusal
 from perfward.errors import OperationError, quoted
+from perfward.fleet.fleet import VERSION_BYTE
 from perfward.model.labels import Labels
+from perfward.service.history import History
+from perfward.wire.outcomes import AuditEntry, Refusal
 
 Result = AuditEntry | Refusal | None
 

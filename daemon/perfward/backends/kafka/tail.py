@@ -11,9 +11,9 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 from perfward.backends.kafka.clients import Connection
 from perfward.backends.kafka.sender import Sender
 from perfward.backends.kafka.topics import TIMEOUT
-from perfward.engine import records
 from perfward.errors import InputError, OperationError
 from perfward.model.times import read_time
+from perfward.wire import records
 
 TAIL = 50_000  # records of each partition
 

@@ -20,8 +20,8 @@ from perfward.backends.kafka.clients import Connection, owner
 from perfward.backends.kafka.errors import DeniedError, cannot_start_transactions, transaction_failure
 from perfward.backends.kafka.reading import IMPORT_KEY, PROGRESS_KEY, Progress, read_progress, read_to_end
 from perfward.backends.kafka.topics import Cluster, Source
+from perfward.backends.kafka.trail import COMMAND, EVENT, IMPORTED, SIGHTING
 from perfward.errors import InputError
-from perfward.reconfigure.trails.kafka import COMMAND, EVENT, IMPORTED, SIGHTING
 
 LONGEST_SECONDS = 900  # for which a broker lets a transaction stay open, unless it is set to less
 

@@ -14,13 +14,13 @@ from typing import TypeVar
 from perfward.backends import batch
 from perfward.backends.sqlite.database import DamageError
 from perfward.backends.sqlite.store import Journal, SqliteStore
-from perfward.engine.catalog import Catalog
-from perfward.engine.fleet import Fleet
-from perfward.engine.outcomes import Outcome, Refusal, refusal_record
-from perfward.engine.status import DaemonStatus
-from perfward.engine.verdicts_file import to_json
 from perfward.errors import OperationError
+from perfward.fleet.catalog import Catalog
+from perfward.fleet.fleet import Fleet
+from perfward.fleet.status import DaemonStatus
 from perfward.model.verdict import Verdict
+from perfward.wire.outcomes import Outcome, Refusal, refusal_record
+from perfward.wire.verdicts_file import to_json
 
 log = logging.getLogger(__name__)
 

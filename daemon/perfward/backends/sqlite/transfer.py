@@ -14,11 +14,10 @@ from pathlib import Path
 import msgspec
 
 from perfward.backends.archive import Archive, Item, StoredService, occupied, stored_event
-from perfward.backends.sqlite import database, store
+from perfward.backends.sqlite import database, store, trail
 from perfward.backends.sqlite.database import ACTIONS, STATE
 from perfward.backends.sqlite.folder import NEW, READY, finish_import, import_waits, lock
 from perfward.errors import InputError, OperationError
-from perfward.reconfigure.trails import sqlite as trail
 
 HANDOVER_SECONDS = 60.0
 

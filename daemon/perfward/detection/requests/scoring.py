@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from math import floor
 
-from perfward.detection.bound import SMALLEST_P
 from perfward.detection.requests.baseline import Baseline, Comparison
 from perfward.detection.requests.checks import LATENCY, ROUTE, SIGNALS, TRAFFIC, Reading
 from perfward.detection.requests.sensitivity import Sensitivity
 from perfward.model.verdict import Signal, SignalVerdict
+from perfward.profiles.bound import SMALLEST_P
 
 NOTABLE = 0.1  # a p-value above this is left as the noise gives it, since the bound is costly and changes no verdict
 

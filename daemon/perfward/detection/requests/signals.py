@@ -17,7 +17,6 @@ import msgspec
 from perfward.detection.alert import Observation, Phase
 from perfward.detection.false_pages import FalsePages
 from perfward.detection.policy import Policy
-from perfward.detection.releases.trials import Trials
 from perfward.detection.requests import alerting, explain, scoring
 from perfward.detection.requests.baseline import Baseline, Comparison
 from perfward.detection.requests.checks import CHECKS, NOT_JUDGED, SIGNALS
@@ -29,6 +28,7 @@ from perfward.model.times import timestamp
 from perfward.model.verdict import Cause, ReferenceSummary, Signal, Verdict, rounded, unknown
 from perfward.model.window import Window
 from perfward.profiles.latency_steps import RequestBundle
+from perfward.releases.trials import Trials
 
 
 class RequestTerms(NamedTuple):

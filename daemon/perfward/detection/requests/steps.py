@@ -13,9 +13,9 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from perfward.detection.bound import NOISE_GRID, Bound, NoisyBound, fold
 from perfward.detection.requests.constants import KNOWN_CONFIGS, MEMORY
 from perfward.model.space import Setting
+from perfward.profiles.bound import NOISE_GRID, Bound, NoisyBound, fold
 from perfward.profiles.distribution import Distribution
 from perfward.profiles.latency_steps import Move, RequestBundle
 

@@ -9,12 +9,12 @@ import math
 
 import msgspec
 
-from perfward.detection.bound import NoisyBound
 from perfward.detection.policy import Policy
 from perfward.detection.throughput.model import Forecast, Model
 from perfward.detection.throughput.noise import RepeatProfile
 from perfward.detection.throughput.references import Reference, References
 from perfward.model.space import Amounts, Cell
+from perfward.profiles.bound import NoisyBound
 
 DemandCurve = list[tuple[float, float]]  # the demand and the level of each reference with the same settings
 

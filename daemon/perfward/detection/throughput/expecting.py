@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 
-from perfward.detection.bound import NoisyBound
 from perfward.detection.throughput.baseline import DemandCurve, Expectation, Sample, ThroughputBaseline
 from perfward.detection.throughput.constants import TRUSTED, USUAL_ERROR
 from perfward.detection.throughput.references import Reference
 from perfward.model.space import Cell, moved
+from perfward.profiles.bound import NoisyBound
 
 
 def expect(baseline: ThroughputBaseline, sample: Sample) -> Expectation | None:

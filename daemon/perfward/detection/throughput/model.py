@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perfward.detection.bound import Bound, fold
 from perfward.detection.throughput.constants import NEAREST, SMALLEST_SIGMA, SPREAD_AT, STEP_ROUNDING
 from perfward.detection.throughput.noise import standardise
 from perfward.detection.throughput.references import Reference, References
 from perfward.model.arrays import Floats
 from perfward.model.space import BLANK, Amounts, Cell, Settings, moved
+from perfward.profiles.bound import Bound, fold
 from perfward.profiles.bundle import Bundle
 from perfward.profiles.distribution import Distribution
 from perfward.profiles.steps import Step, StepProfiles, steps_between

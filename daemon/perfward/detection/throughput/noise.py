@@ -7,9 +7,9 @@ from struct import Struct
 
 import numpy as np
 
-from perfward.detection.bound import NOISE_GRID
 from perfward.detection.throughput.constants import BATCH, BATCHES, DEFAULT_SIGMA, NOISE_MARGIN, SMALLEST_SIGMA
 from perfward.model.arrays import Floats
+from perfward.profiles.bound import NOISE_GRID
 from perfward.profiles.distribution import Distribution
 from perfward.profiles.steps import MIN_PAIRS
 

@@ -7,9 +7,9 @@ import math
 import msgspec
 import scipy
 
-from perfward.detection.bound import SMALLEST_P
 from perfward.detection.throughput.baseline import Expectation, Sample, ThroughputBaseline
 from perfward.detection.throughput.constants import MANY, MARGIN_KEPT, OUTLIER, WORKLOAD_MULTIPLE
+from perfward.profiles.bound import SMALLEST_P
 
 
 class Score(msgspec.Struct, gc=False):

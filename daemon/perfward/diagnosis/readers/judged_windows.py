@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from perfward.engine import records
-from perfward.engine.windows_file import TABLE_SUFFIXES, read_messages
 from perfward.errors import InputError, quoted
 from perfward.model.space import Run, Space
 from perfward.model.spelling import to_number
 from perfward.model.times import read_time
 from perfward.tables.delimited import read_starts, read_table
 from perfward.tables.files import open_input, read_lines
+from perfward.wire import records
+from perfward.wire.windows_file import TABLE_SUFFIXES, read_messages
 
 
 class Judged(NamedTuple):

@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perfward.diagnosis.series import Recorded, Series
-from perfward.engine import records
-from perfward.engine.windows_file import read_messages
 from perfward.errors import InputError, quoted
 from perfward.model.spelling import tidy
 from perfward.model.times import read_time, timestamp
 from perfward.tables.columns import Columns
 from perfward.tables.files import open_input
+from perfward.wire import records
+from perfward.wire.windows_file import read_messages
 
 Times = NDArray[np.int64]
 Rows = NDArray[np.intp]

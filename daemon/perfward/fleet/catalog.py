@@ -1,0 +1,86 @@
+"""Which bundle and settings judge which service, and the limits on admission."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from perfward.detection.policy import Policy
+from perfward.detection.requests.sensitivity import Sensitivity
+from perfward.detection.requests.signals import RequestTerms
+from perfward.detection.throughput.model import Model
+from perfward.errors import InputError, quoted
+from perfward.model.labels import Labels, Routing
+from perfward.profiles.latency_steps import RequestBundle
+from perfward.service.advice.rules import Rules
+
+_DEFAULT = RequestTerms()
+
+
+@dataclass(frozen=True)
+class Entry:
+    model: Model
+    policy: Policy
+    patterns: tuple[str, ...] = ("*",)
+    built: int = 0  # epoch seconds
+
+
+@dataclass(frozen=True)
+class RequestEntry:
+    bundle: RequestBundle
+    policy: Policy
+    patterns: tuple[str, ...] = ("*",)
+    built: int = 0
+
+
+class Terms(NamedTuple):
+    """All that one service is judged by. With no `model`, its throughput cannot be."""
+
+    model: Model | None
+    policy: Policy
+    requests: RequestTerms
+    labels: Labels  # from the configuration. No verdict depends on them.
+
+
+@dataclass(frozen=True)
+class Catalog:
+    entries: tuple[Entry, ...] = ()
+    exclude: tuple[str, ...] = ()
+    max_services: int = 20_000
+    max_future: int = 600_000
+    expire_after: int = 0
+    rules: Rules = field(default_factory=Rules)
+    request_entries: tuple[RequestEntry, ...] = ()
+    sensitivities: tuple[Sensitivity, ...] = ()
+    policy: Policy = field(default_factory=Policy)  # of the services that no bundle matches
+    routing: tuple[Routing, ...] = ()
+
+    def find(self, service: str) -> Terms:
+        """From the first entry of each kind that matches."""
+        if _matches(service, self.exclude):
+            raise InputError(f"the service {quoted(service)} is listed in limits.exclude", "excluded")
+        entry = next((entry for entry in self.entries if _matches(service, entry.patterns)), None)
+        steps = next((entry for entry in self.request_entries if _matches(service, entry.patterns)), None)
+        sensitivity = next((own for own in self.sensitivities if _matches(service, own.services)), _DEFAULT.sensitivity)
+        requests = RequestTerms(steps.bundle if steps else _DEFAULT.bundle, sensitivity)
+        return Terms(entry.model if entry else None, (entry or steps or self).policy, requests, self.labels(service))
+
+    def labels(self, service: str) -> Labels:
+        """From every entry that matches. Of those that give the same label, the first."""
+        matching = [entry for entry in reversed(self.routing) if _matches(service, entry.services)]
+        return {name: value for entry in matching for name, value in entry.given().items()}
+
+    def bundles(self) -> dict[tuple[str, str, str], int]:
+        """When each was built, by its id, its space and its origin."""
+        found = {(e.model.id, e.model.space.name, str(e.model.bundle.origin)): e.built for e in self.entries}
+        return found | {(e.bundle.id, "requests", "observational"): e.built for e in self.request_entries}
+
+
+def no_bundle(service: str) -> InputError:
+    remedy = "pass --profiles or add it to `profiles`, or send request windows, with `routes`"
+    return InputError(f"no bundle matches the service {quoted(service)}; {remedy}", "no_bundle")
+
+
+def _matches(service: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(service, pattern) for pattern in patterns)

@@ -1,0 +1,207 @@
+"""Prometheus's query API, with retries. Times are milliseconds."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Mapping
+from typing import Generic, TypeVar
+
+import httpx
+import msgspec
+
+from perfward import __version__
+from perfward.config.certificates import trust
+from perfward.config.collect import Collect
+from perfward.errors import InputError, OperationError, quoted
+from perfward.ingest.plan import secret
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+MAX_POINTS = 11_000  # of one series in one answer; Prometheus refuses more
+MAX_BYTES = 2**27  # of one answer
+PAUSES = (0.5, 1.0, 2.0)  # seconds between attempts
+LONGEST_PAUSE = 30.0
+
+_REMARKS = ("PromQL info", "PromQL warning")  # about the query; any other warning is about missing data
+_TOO_MUCH = (
+    *("too many samples", "exceeded maximum resolution", "timed out", "exceeds the limit", "exceeded the max"),
+    *("cannot select more than", "timeout exceeded", "exceeds -search."),  # VictoriaMetrics
+    *("the query hit the", "exceeded chunks limit", "exceeded series limit", "exceeded bytes limit"),  # Mimir, Thanos
+)
+
+
+class NativeHistogram(msgspec.Struct, gc=False):
+    count: str
+    sum: str
+    buckets: list[tuple[int, str, str, str]] = []  # which ends are closed, the lower and upper bound, and the count
+
+
+class Series(msgspec.Struct, gc=False):
+    metric: dict[str, str] = {}
+    values: list[tuple[float, str]] = []  # epoch seconds, and the value
+    value: tuple[float, str] | None = None  # of an instant query
+    histograms: list[tuple[float, NativeHistogram]] = []
+
+
+class _Result(msgspec.Struct):
+    result: list[Series] = []
+
+
+class _Answer(msgspec.Struct, Generic[T], rename="camel"):
+    status: str
+    data: T | None = None
+    error: str = ""
+    warnings: list[str] | None = None
+    is_partial: bool = False  # VictoriaMetrics
+
+
+class _PassingError(OperationError):
+    """Another attempt may work."""
+
+    pause = 0.0
+
+
+class TooMuchError(OperationError):
+    """A shorter range may work."""
+
+
+class Client:
+    def __init__(self, settings: Collect) -> None:
+        self._settings = settings
+        self.url = (settings.url if "://" in settings.url else f"http://{settings.url}").rstrip("/")
+        self._http = httpx.Client(
+            base_url=f"{self.url.removesuffix('/api/v1')}/api/v1",
+            headers={"User-Agent": f"perfward/{__version__}", **settings.headers},
+            verify=trust(settings.tls),
+            timeout=httpx.Timeout(settings.timeout_seconds, connect=min(settings.timeout_seconds, 10)),
+        )
+        self._remarks: set[str] = set()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def now(self) -> int:
+        """By the server's clock, which is the one that stamps the samples."""
+        for series in self._ask("POST", "query", {"query": "vector(time())"}, _Result).result:
+            if series.value:
+                return round(1000 * float(series.value[1]))
+        raise self._stranger()
+
+    def at(self, query: str, time: int) -> list[Series]:
+        return self._ask("POST", "query", {"query": query, "time": _seconds(time)}, _Result).result
+
+    def metric_names(self, first: int, last: int) -> list[str]:
+        return self._ask("GET", "label/__name__/values", {"start": _seconds(first), "end": _seconds(last)}, list[str])
+
+    def label_names(self, first: int, last: int) -> list[str]:
+        return self._ask("GET", "labels", {"start": _seconds(first), "end": _seconds(last)}, list[str])
+
+    def between(self, query: str, first: int, last: int, step: int) -> list[Series]:
+        """The query at `first` and every `step` up to `last`. A long range comes as several series with one name."""
+        points = (last - first) // step + 1
+        if points <= MAX_POINTS:
+            span = {"start": _seconds(first), "end": _seconds(last), "step": f"{step}ms"}
+            # The server gives up first, and says why. VictoriaMetrics moves the times of answers that it may cache.
+            span |= {"timeout": f"{round(900 * self._settings.timeout_seconds)}ms", "nocache": "1"}
+            try:
+                return self._ask("POST", "query_range", {"query": query, **span}, _Result).result
+            except TooMuchError:
+                if points == 1:
+                    raise
+        middle = first + points // 2 * step
+        return self.between(query, first, middle - step, step) + self.between(query, middle, last, step)
+
+    def _ask(self, method: str, path: str, fields: Mapping[str, str], kind: type[T]) -> T:
+        for pause in PAUSES:
+            try:
+                return self._attempt(method, path, fields, kind)
+            except _PassingError as error:
+                log.debug("trying again", extra={"reason": str(error)})
+                time.sleep(min(max(pause, error.pause), LONGEST_PAUSE))
+        return self._attempt(method, path, fields, kind)
+
+    def _attempt(self, method: str, path: str, fields: Mapping[str, str], kind: type[T]) -> T:
+        response, body = self._exchange(method, path, fields)
+        try:
+            answer = msgspec.json.decode(body, type=_Answer[kind])  # type: ignore[valid-type]
+        except msgspec.DecodeError:
+            answer = None
+        if not response.is_success or answer is None or answer.data is None:
+            problem = answer.error if answer else "" if b"<" in body else body[:300].decode(errors="replace")
+            raise self._refusal(response, " ".join(problem.split()), fields.get("query", path))
+        for warning in answer.warnings or ["some of its storage did not answer"] * answer.is_partial:
+            if not (warning.startswith(_REMARKS) or self._settings.ignore_warnings):
+                raise _PassingError(
+                    f"{self.url} gave a partial answer ({quoted(warning, 200)}), which would look like lost "
+                    "traffic; mend that, or set collect.ignore_warnings if no service's data is missing"
+                )
+            if warning not in self._remarks and len(self._remarks) < 20:
+                self._remarks.add(warning)
+                level = logging.DEBUG if warning.startswith("PromQL info") else logging.WARNING
+                log.log(level, "Prometheus warns: %s", warning)
+        data: T = answer.data
+        return data
+
+    def _exchange(self, method: str, path: str, fields: Mapping[str, str]) -> tuple[httpx.Response, bytes]:
+        basic, password = self._settings.basic_auth, secret(self._settings)  # read anew, since tokens are rotated
+        try:
+            with self._http.stream(
+                method,
+                path,
+                params=fields if method == "GET" else None,
+                data=None if method == "GET" else fields,
+                auth=(basic.username, password) if basic and password else None,
+                headers={"Authorization": f"Bearer {password}"} if password and not basic else None,
+            ) as response:
+                body = bytearray()
+                for piece in response.iter_bytes():
+                    body += piece
+                    if len(body) > MAX_BYTES:
+                        raise TooMuchError(f"{self.url} answers with over {MAX_BYTES >> 20} MiB; sum by the service")
+                return response, bytes(body)
+        except httpx.HTTPError as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise OperationError(
+                    f"the certificate of {self.url} is not trusted, or is for another host name; "
+                    "set collect.tls.ca_file to its authority, and use the name in the certificate"
+                ) from None
+            if "SSL" in str(error):
+                remedy = "check that it uses TLS, and whether it needs collect.tls.cert_file"
+            elif isinstance(error, httpx.ReadTimeout):
+                remedy = "raise collect.timeout_seconds"
+            else:
+                remedy = "check the address, and that it runs"
+            raise _PassingError(f"no Prometheus answers at {self.url} ({error}); {remedy}") from None
+
+    def _refusal(self, response: httpx.Response, problem: str, query: str) -> Exception:
+        status = response.status_code
+        if status in (401, 403):  # its text may repeat the credentials
+            return OperationError(
+                f"{self.url} refuses access ({status}); check collect.bearer_token_file or collect.basic_auth, "
+                "and any tenant in collect.headers"
+            )
+        said = f"{self.url} answers {status}{f' ({problem})' if problem else ''}"
+        if any(sign in problem for sign in _TOO_MUCH) and status not in (502, 504):
+            return TooMuchError(f"{said}; narrow the query {quoted(query, 200)}, or raise the server's limit")
+        if status in (408, 429) or status >= 500:
+            error, wait = _PassingError(f"{said}; try again when it has recovered"), response.headers.get("Retry-After")
+            error.pause = float(wait) if wait and wait.isdecimal() else 0.0
+            return error
+        if "HTTPS" in problem:
+            return OperationError(f"{self.url} uses TLS; start the address with https://")
+        if status in (400, 422) and problem:
+            return InputError(f"{said}; correct the query {quoted(query, 300)}")
+        if response.is_redirect:
+            target = quoted(response.headers.get("Location", "").partition("?")[0], 200)
+            return OperationError(f"{self.url} redirects to {target}; give the address that serves /api/v1/query")
+        return self._stranger()
+
+    def _stranger(self) -> OperationError:
+        return OperationError(f"what answers at {self.url} is not Prometheus; give the address before /api/v1/query")
+
+
+def _seconds(time: int) -> str:
+    return f"{time / 1000:.3f}"

@@ -1,0 +1,88 @@
+"""From a series' labels to its service, its route, and what became of its requests."""
+
+from __future__ import annotations
+
+import re
+from typing import Literal, NamedTuple
+
+from perfward.ingest.requests.conventions import Convention
+from perfward.ingest.requests.recipe import RequestRecipe
+from perfward.ingest.requests.server import Labels, first_of
+from perfward.model.space import MAX_TEXT
+
+Outcome = Literal["served", "failed", "refused", "session"]
+WHOLE = "all requests"  # the route of a service that has no label for routes
+
+# A number, a UUID or a hash, or a long word with two digits or more; but not `v2`, `oauth2` or `sha256`.
+_ID = re.compile(r"(?<=/)(\d+|(?=[^/]*\d)[0-9a-fA-F-]{8,}|(?=([^/\d]*\d){2})[\w.@%=-]{7,}|[a-zA-Z]+[-_]\d+)(?=/|$)")
+
+
+class Service(NamedTuple):
+    name: str  # in full; empty if the series has none
+    cluster: str
+    environment: str
+    namespace: str
+    short: str
+
+
+def service_labels(recipe: RequestRecipe, convention: Convention) -> tuple[str, ...]:
+    naming = recipe.labels("service") or convention.service
+    return *convention.cluster, *convention.environment, *convention.namespace, *naming, *recipe.labels("replicas")
+
+
+def route_labels(recipe: RequestRecipe, convention: Convention) -> tuple[str, ...]:
+    return recipe.labels("route") if "route" in recipe.given else (*convention.method, *convention.route)
+
+
+def status_labels(convention: Convention) -> tuple[str, ...]:
+    return *convention.status, *convention.also_failed, *convention.sessions
+
+
+def service_of(labels: Labels, recipe: RequestRecipe, convention: Convention) -> Service:
+    cluster, namespace = first_of(labels, convention.cluster), first_of(labels, convention.namespace)
+    environment = first_of(labels, convention.environment)
+    if chosen := recipe.labels("service"):
+        parts = [labels.get(label, "").strip() for label in chosen]
+        short = parts[-1].rpartition("/")[2]
+    else:
+        # OpenTelemetry's job is NAMESPACE/NAME. Where a collector was scraped for it, `namespace` is the collector's.
+        own, _, short = first_of(labels, convention.service).rpartition("/")
+        if own and (not namespace or ("exported_job" in labels and namespace == labels.get("namespace"))):
+            namespace = own
+        parts = [cluster, environment, namespace, short] if short else []
+    if parts and (variants := recipe.names["variants"]):  # as in `checkout-primary` and `checkout-canary`
+        parts[-1], short = (re.sub(f"(?:{variants})$", "", text) for text in (parts[-1], short))
+    name = recipe.prefix + "/".join(filter(None, parts)) if any(parts) else ""
+    return Service(name if len(name) <= MAX_TEXT and name.isprintable() else "", cluster, environment, namespace, short)
+
+
+def variant_of(labels: Labels, recipe: RequestRecipe, convention: Convention) -> str:
+    """The name that `service_of` has shortened, with its ending."""
+    chosen = recipe.labels("service")
+    return (labels.get(chosen[-1], "").strip() if chosen else first_of(labels, convention.service)).rpartition("/")[2]
+
+
+def route_of(labels: Labels, recipe: RequestRecipe, convention: Convention) -> str:
+    """
+    >>> [_ID.sub("{id}", path) for path in ("/v2/users/4711/orders", "/files/0a1b2c3d4e", "/oauth2/sku-17")]
+    ['/v2/users/{id}/orders', '/files/{id}', '/oauth2/{id}']
+    """
+    if "route" in recipe.given:
+        parts = [labels.get(label, "") for label in recipe.labels("route")]
+    else:
+        parts = [first_of(labels, convention.method), first_of(labels, convention.route)]
+    name = _ID.sub("{id}", " ".join(filter(None, parts)).partition("?")[0][:MAX_TEXT])
+    return "".join(c if c.isprintable() else "\ufffd" for c in name)[:MAX_TEXT] or WHOLE
+
+
+def outcome_of(labels: Labels, convention: Convention) -> Outcome:
+    def has(patterns: dict[str, str]) -> bool:
+        return any(label in labels and re.fullmatch(pattern, labels[label]) for label, pattern in patterns.items())
+
+    if has(convention.sessions):
+        return "session"
+    if has(dict.fromkeys(convention.status, convention.failures)):
+        return "failed"
+    if has(dict.fromkeys(convention.status, convention.refusals)):
+        return "refused"
+    return "failed" if has(convention.also_failed) else "served"

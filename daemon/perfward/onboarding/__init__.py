@@ -1,0 +1,1 @@
+"""`perfward init`: from a history of windows to a folder that a daemon runs from."""

@@ -1,0 +1,161 @@
+"""From a history of windows to a folder that a daemon can run from.
+
+Request windows pass through a file, and are never all in memory.
+"""
+
+from __future__ import annotations
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+import msgspec
+
+from perfward.bundled import bundled
+from perfward.errors import InputError
+from perfward.fleet.backtest import Backtest, backtest
+from perfward.fleet.catalog import Catalog
+from perfward.fleet.fleet import Fleet
+from perfward.fleet.status import DaemonStatus
+from perfward.ingest.batch import Collected, Record
+from perfward.ingest.plan import Plan
+from perfward.ingest.recipe import Recipe
+from perfward.model.space import Setting, Space
+from perfward.model.times import DAY
+from perfward.model.window import Window
+from perfward.onboarding.folder import BUNDLE, REPORT, RULES, SPACE, WINDOWS, as_yaml, write_unless_edited
+from perfward.onboarding.proposal import MAX_LEVELS, UNKNOWN, listed, propose
+from perfward.onboarding.survey_text import some
+from perfward.profiles.bundle import Bundle
+from perfward.profiles.bundle_file import write_bundle
+from perfward.profiles.latency_steps import RequestBundle
+from perfward.profiles.space_file import read_space
+from perfward.tables.files import atomic_write, open_input
+from perfward.training.steps import train_steps
+from perfward.training.throughput import train
+from perfward.web.pages import report_page
+from perfward.wire import records
+from perfward.wire.outcomes import Refusal
+
+FEWEST = 24  # windows of the longest service
+BATCH = 256
+MOSTLY = 0.5
+
+
+@dataclass
+class Saved:
+    """What is known of the history once it is in its file."""
+
+    first: int = 0
+    last: int = 0
+    windows: Counter[str] = field(default_factory=Counter)  # by service
+    with_routes: int = 0
+    settings: dict[str, set[Setting]] = field(default_factory=lambda: defaultdict(set))
+
+    @property
+    def split(self) -> int:
+        return (self.first + self.last) // 2
+
+    @property
+    def by_requests(self) -> bool:
+        return self.with_routes > MOSTLY * self.windows.total()
+
+
+def save(folder: Path, history: Iterable[Collected], notes: list[str]) -> Saved:
+    saved = Saved()
+    with atomic_write(folder / WINDOWS) as file:
+        for start, record in history:
+            file.write(msgspec.json.encode(record) + b"\n")
+            saved.first, saved.last = saved.first or start, start
+            saved.windows[record.service] += 1
+            saved.with_routes += record.routes is not None
+            for name, value in record.config.items():
+                if len(saved.settings[name]) <= MAX_LEVELS:
+                    saved.settings[name].add(value)
+        if (most := max(saved.windows.values())) < FEWEST:
+            why = "".join(f" {note}" for note in notes)
+            raise InputError(
+                f"the history has {most} windows, and {FEWEST} are needed; wait, or shorten --window.{why}"
+            )
+    if saved.last - saved.first < 2 * DAY:
+        notes.append("The history is under two days, so the profiles have not seen a whole day. Run this again later.")
+    return saved
+
+
+def build(
+    folder: Path, plan: Plan, saved: Saved, force: bool, notes: list[str], progress: Callable[[str], None]
+) -> Bundle | RequestBundle:
+    """Profiles come from the first half of the history. The daemon is given that very bundle."""
+    recipe = plan.recipes[0]
+    if saved.by_requests:
+        proposal = listed(saved.settings or {"release": {UNKNOWN}})
+    else:
+        assert isinstance(recipe, Recipe)
+        history = list(map(msgspec.json.Decoder(Record).decode, _lines(folder)))
+        _check_services(recipe, history, notes)
+        proposal = propose(recipe, history)
+    write_unless_edited(folder / SPACE, "docs/profiles.md", as_yaml(proposal), force, notes)
+    space, bundle = read_space(folder / SPACE), None
+    if saved.by_requests:
+        progress("Learning what changes cost")
+        bundle = train_steps(_windows(folder, None, saved.split), space.names)
+    built = bundle or train(space, [], list(_windows(folder, space, saved.split)), progress)
+    write_bundle(folder / BUNDLE, built, int(time.time()))
+    rules = bundled("connectors/prometheus/rules.yml").read_text()
+    write_unless_edited(folder / RULES, "docs/runbook.md", rules, force, notes)
+    return built
+
+
+def replay(folder: Path, catalog: Catalog, source: str, split: int, notes: list[str]) -> Backtest:
+    """Replay the whole history, and write the report."""
+    status = DaemonStatus(catalog)
+    fleet = status.fleets[0] = Fleet(catalog, keep="everything")
+    lines, example = _lines(folder), None
+    while batch := list(islice(lines, BATCH)):
+        outcomes = fleet.handle_all(batch, 2**62)  # the collector has held them against the clock
+        status.tally(outcomes)
+        example = example or next((o for o in outcomes if isinstance(o, Refusal) and o.reason_code != "excluded"), None)
+    fleet.publish()
+    if example:
+        refused = sum(status.windows[kind] for kind in ("rejected", "late", "duplicate")) - status.rejected["excluded"]
+        notes.append(f"Windows with no verdict: {refused}. For {example.service}: {example.reason}.")
+    result = backtest(status, split)
+    with atomic_write(folder / REPORT) as file:
+        file.write(report_page(status, source, result, notes).encode())
+    return result
+
+
+def _lines(folder: Path) -> Iterator[bytes]:
+    with open_input(folder / WINDOWS) as file:
+        yield from file
+
+
+def _windows(folder: Path, space: Space | None, until: int) -> Iterator[Window]:
+    for line in _lines(folder):
+        with suppress(InputError, KeyError):  # the replay names it
+            if (window := records.read_window(records.parse(line), space, requests=space is None)).start >= until:
+                return
+            yield window
+
+
+def _check_services(recipe: Recipe, history: Sequence[Record], notes: list[str]) -> None:
+    """Name those that would be watched in vain."""
+    windows = Counter(record.service for record in history)
+    working = Counter(record.service for record in history if record.throughput)
+    changing = Counter(record.service for record in history if record.transitional)
+    if recipe.demand:
+        undemanded = Counter(r.service for r in history if r.throughput and not r.workload[recipe.demand])
+        if blind := [name for name, count in undemanded.items() if count > MOSTLY * working[name]]:
+            problem = f"{some(blind)}: work is completed while {recipe.demand} is zero, so nothing can be judged."
+            if len(blind) == len(working):
+                raise InputError(f"{problem} {recipe.preset.no_demand or 'Correct its query.'}")
+            notes.append(f"{problem} {recipe.preset.no_demand}".strip())
+    if unsteady := [name for name, count in changing.items() if count > MOSTLY * windows[name]]:
+        notes.append(
+            f"{some(unsteady)}: most windows are transitional, and are not learned from. Either two settings are live "
+            "side by side, or scrapes are missing. Add the label that tells them apart to the name `service`."
+        )

@@ -1,0 +1,162 @@
+"""One window's part in a release's trial.
+
+A release that runs beside another is compared with it, for as long as that lasts, and raises the alert if it fails.
+One that runs alone is compared with the references until it has a result. Its pages are left to the signals, which
+keep to the budget of false pages.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from perfward.detection.false_pages import grown
+from perfward.detection.requests import explain
+from perfward.detection.requests.baseline import Baseline, Comparison
+from perfward.detection.requests.checks import ERRORS, LATENCY, ROUTE, SIGNALS, TAIL
+from perfward.detection.requests.incident import Incident
+from perfward.model.release import Difference, release_setting
+from perfward.model.routes import Served
+from perfward.model.times import timestamp
+from perfward.model.verdict import rounded
+from perfward.model.window import Window
+from perfward.releases import decision, reasons
+from perfward.releases.decision import FEWEST, SLOWNESS, Criteria, Finding, Measure
+from perfward.releases.pairs import Pair, against_references, as_usual, comparable, displaced, side_by_side
+from perfward.releases.trial import Gains, Trial
+
+WEIGHED = 24  # the last windows of a release, or more if these hold fewer requests than
+ENOUGH = 300
+MOST_WEIGHED = 96
+ALONE = 0.8  # of the requests, from which the service's figures are taken as one release's
+REFUSALS = 5.0  # times the effect of errors, since one client with a connection to the canary can make many
+
+
+class Judging(NamedTuple):
+    """The present window, after it has moved the service's own incident."""
+
+    window: Window
+    baseline: Baseline
+    found: Comparison
+    live: dict[str, Served]
+    control: str | None
+    control_failed: bool
+
+    def judge(self, trial: Trial, gains: Gains) -> bool:
+        """Says whether the window counted. A rollback may be worse by the `gains` that it takes back."""
+        shown, incident, own = trial.shown, self.baseline.state.incident, self.live[trial.name]
+        other = self.live.get(self.control) if self.control not in (None, trial.name) and self.control else None
+        blamed = incident is not None and incident.began_with.get(self._setting) == trial.name
+        self._excuse_slow_start(trial, blamed and incident is not None and incident.chief.good < FEWEST)
+        if other is not None and comparable(own, other):
+            pairs, shown.canary = side_by_side(self.baseline, own, other), True
+            if self.control_failed:  # to be no worse than that is not enough
+                pairs = [as_usual(self.baseline, self.found, pair) for pair in pairs]
+            else:
+                shown.against = self.control
+            self._weigh(trial, pairs, gains)
+            return True
+        if own.requests < ALONE * sum(served.requests for served in self.live.values()):
+            if shown.result == "pending" and other is not None:
+                shown.reason = f"It cannot be judged, because {self.control} serves too few of the same routes."
+            return False
+        if blamed and incident is not None and self.found.readings and shown.result != "fail":
+            self._blame(trial, incident, gains)
+            return True
+        if shown.result == "pass" or (shown.result == "fail" and not trial.cause):
+            return False
+        earlier = incident is not None and incident.troubles[0].start < trial.first - 1000 * self.window.seconds
+        if earlier or not self.found.readings:
+            if shown.result == "pending":
+                why = "is in an incident that began before it" if incident else "has no references yet"
+                shown.reason = f"It cannot be judged, because the service {why}."
+            return False
+        return self._weigh_alone(trial, gains) is not None
+
+    @property
+    def _setting(self) -> str:
+        return release_setting(self.window.config)
+
+    def _excuse_slow_start(self, trial: Trial, troubled: bool) -> None:
+        """Any other failure stands."""
+        if trial.slow_start and not (trial.cause or troubled) and self._may_warm_up(trial):
+            trial.start_over("It was slow at first, has warmed up, and is judged anew.")
+
+    def _may_warm_up(self, trial: Trial) -> bool:
+        return trial.age(self.window.start, self.window.seconds) <= 1
+
+    def _blame(self, trial: Trial, incident: Incident, gains: Gains) -> None:
+        """An incident that began with the release fails it, unless that is slowness which may yet be a warm-up."""
+        shown, found = trial.shown, self.found
+        slow = all(SIGNALS[trouble.check] in SLOWNESS for trouble in incident.troubles)
+        if slow and shown.result == "pass":
+            if incident.chief.good:
+                return
+            if shown.canary:  # it has taken over, with new instances that start cold again
+                trial.first = min(trouble.start for trouble in incident.troubles)
+                trial.start_over("It passed as a canary, and has been slow since it took over.")
+        if slow_start := slow and shown.result == "pending" and self._may_warm_up(trial):
+            findings, age = self._weigh_alone(trial, gains), trial.age(self.window.end, self.window.seconds)
+            if (
+                findings is None
+                or not decision.shows_trend(len(trial.pairs), age)
+                or decision.outcome(findings) == "fail"
+            ):
+                return
+            if incident.chief.good or any(finding.improving for finding in findings):
+                return
+        cause = explain.cause(incident, found)
+        trial.clear()
+        shown.result, shown.last, shown.reason = "fail", timestamp(self.window.start), explain.sentence(cause.summary)
+        shown.evidence, trial.slow_start = [], slow_start
+        if cause.signal in ("latency", "tail", "errors") and (own := found.readings[incident.chief.check]):
+            route = found.worst if incident.chief.check == ROUTE else None
+            figures = rounded(own.observed), rounded(own.expected)
+            shown.evidence = [Difference(cause.signal, route, *figures, "fail", refused=found.displaced is not None)]
+
+    def _weigh_alone(self, trial: Trial, gains: Gains) -> list[Finding] | None:
+        trial.shown.canary = trial.shown.canary and trial.shown.result == "fail"
+        pairs = [] if self.window.transitional else against_references(self.baseline, self.found, trial.carried)
+        if not pairs:
+            return None
+        return self._weigh(trial, [*pairs, displaced(self.baseline, self.window, self.found, trial.rate)], gains)
+
+    def _weigh(self, trial: Trial, pairs: list[Pair], gains: Gains) -> list[Finding]:
+        shown, window = trial.shown, self.window
+        trial.pairs = [*trial.pairs[1 - MOST_WEIGHED :], [pair.allowing(gains.get(pair.route, {})) for pair in pairs]]
+        while len(trial.pairs) > WEIGHED and sum(p.requests for own in trial.pairs[1:] for p in own) > ENOUGH:
+            del trial.pairs[0]
+        trial.ends, trial.criteria = [*trial.ends, window.end][-len(trial.pairs) :], self._criteria(trial)
+        findings = decision.weigh(trial.weighed(window.seconds), trial.criteria, shown.windows + 1)
+        result = decision.outcome(findings)
+        if failed := [finding for finding in findings if finding.difference.result == "fail"]:
+            worse = sorted((f for f in findings if f.lasts or f in failed), key=lambda finding: finding.lately)
+            trial.worse = {finding.measure: finding.lately for finding in worse}
+            slow = all(finding.measure in SLOWNESS for finding in failed)
+            trial.slow_start = slow and (trial.slow_start or shown.result == "pending")
+        if paging := [finding for finding in failed if finding.pages]:
+            trial.cause, trial.excess = reasons.cause(paging, shown, self._setting), paging[0].lately
+        elif trial.cause and not any(f.lasts for f in findings if f.difference.signal == trial.cause.signal):
+            trial.clear()
+        if shown.result != "fail":  # a failure stands, with the evidence that it had
+            shown.windows, shown.last = shown.windows + 1, timestamp(window.start)
+            shown.requests += round(self.live[trial.name].requests)
+            if shown.result == "pending" or result != "pending":
+                shown.result, shown.evidence = result, [finding.difference for finding in findings]
+                shown.reason = reasons.reason(findings, shown, self._setting)
+        return findings
+
+    def _criteria(self, trial: Trial) -> Criteria:
+        """What an operator has overruled fails again only if it gets worse."""
+        own, noise = self.baseline.effects, self.baseline.limits.noise[LATENCY]
+        usual: dict[Measure, float] = {
+            "errors": own[ERRORS],
+            "refused": REFUSALS * own[ERRORS],
+            "tail": own[TAIL],
+            "latency": own[LATENCY],
+        }
+        effects = {name: max(x, grown(trial.excused.get(name, 0.0))) for name, x in usual.items() if x < math.inf}
+        route = max(own[ROUTE], grown(trial.excused.get("latency", 0.0)))
+        return Criteria(
+            effects, route, (noise.quantile(0.84) - noise.quantile(0.16)) / 2, "errors" not in trial.excused
+        )

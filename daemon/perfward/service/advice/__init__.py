@@ -1,0 +1,1 @@
+"""Which change of configuration would help a service."""

@@ -1,0 +1,1 @@
+"""Change profiles from production history."""

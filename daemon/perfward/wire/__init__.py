@@ -1,0 +1,1 @@
+"""Windows, corrections and verdicts as they are sent and written, with their limits."""

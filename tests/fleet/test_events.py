@@ -1,0 +1,68 @@
+"""Which incidents of a simulated fleet are one event, and which alert notifies for each."""
+
+import pytest
+
+from perfward.demo.web_service import USUAL, State, WebService
+from perfward.fleet.catalog import Catalog
+from perfward.fleet.events import fewest_members, past_events, present_events
+from perfward.fleet.fleet import Fleet
+from tests.support.simulated import EPOCH, WINDOW, as_line
+
+FAILING = State(failing=0.3)
+
+
+def fleet_with(faults, windows=80, live=True):
+    """`faults` are each service's bad windows. Unless it is `live`, they all arrive at once."""
+    fleet, services = Fleet(Catalog()), {name: WebService(name, i) for i, name in enumerate(faults)}
+    for i in range(windows):
+        for name, service in services.items():
+            config = {"pool": 8 if name == "b" and i >= 58 else 32}
+            window = service.window(EPOCH + i * WINDOW, config, FAILING if i in faults[name] else USUAL)
+            fleet.handle(as_line(window), EPOCH + (i + 1 if live else windows) * WINDOW)
+    fleet.publish()
+    return list(fleet.snapshots.values())
+
+
+def test_incidents_that_open_together_are_an_event_with_its_first_and_its_changes():
+    onsets = {"a": 61, "b": 61, "c": 60, "d": 63, "earlier": 50, "later": 72}
+    (event,) = present_events(fleet_with({name: range(first, 99) for name, first in onsets.items()} | {"calm": ()}))
+    assert (event.names, event.start) == (["c", "a", "b", "d"], EPOCH + 60 * WINDOW)
+    assert (
+        event.summary() == "4 services went wrong together, first c, then a, b, d. Changed then: b: pool 32 \u2192 8."
+    )
+
+
+def test_two_are_no_event():
+    assert present_events(fleet_with(dict.fromkeys("ab", range(60, 99)))) == []
+
+
+def test_a_larger_fleet_needs_more_members():
+    assert [fewest_members(size, 3 * WINDOW) for size in (3, 300, 400, 1200, 10_000)] == [3, 3, 4, 5, 11]
+
+
+@pytest.mark.parametrize(
+    ("live", "voices"),
+    [(True, ["own", "event", "event", "event"]), (False, ["event"] * 4)],
+)
+def test_a_member_that_notified_before_there_was_an_event_keeps_its_own_alert(live, voices):
+    faults = {"a": range(60, 99)} | dict.fromkeys("bcd", range(61, 99))
+    (event,) = present_events(fleet_with(faults, live=live))
+    assert event.voices() == dict(zip("abcd", voices, strict=True))
+
+
+def test_the_event_notifies_once_the_member_that_stood_for_it_has_recovered():
+    (event,) = present_events(fleet_with({"a": range(60, 66)} | dict.fromkeys("bc", range(61, 99))))
+    assert (event.names, event.voices()) == (["a", "b", "c"], {"b": "event", "c": "event"})
+
+
+def test_a_report_has_the_events_of_the_past_too():
+    services = fleet_with(dict.fromkeys("abc", (*range(30, 34), *range(60, 64))), windows=100)
+    assert [(event.start, event.firing) for event in past_events(services)] == [
+        (EPOCH + first * WINDOW, False) for first in (60, 30)
+    ]
+
+
+def test_an_event_outlasts_a_members_next_incident():
+    faults = {"a": (*range(60, 63), *range(100, 120))} | dict.fromkeys("bc", range(60, 120))
+    (event,) = present_events(fleet_with(faults, windows=110))
+    assert (event.names, event.voices()) == (["a", "b", "c"], {"b": "event", "c": "event"})
