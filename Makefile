@@ -20,7 +20,7 @@ test:
 	$(MAKE) --no-print-directory --jobs 2 lint servers
 	$(MAKE) --no-print-directory .cache/grafana/package.json
 	$(BIN)/python -m compileall -q daemon
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest --numprocesses 4 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 lint: .venv/test
 	$(BIN)/ruff check .

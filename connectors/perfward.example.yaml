@@ -67,6 +67,7 @@ sensitivity:  # of request services; the first entry that matches is used. See d
     min_errors: 0.02
     min_tail: 0.01
     min_traffic_loss: 0.75
+    min_effect: {}  # the same by the name of any signal, such as {latency: 0.5}
     # signals: [latency, tail, errors, traffic, throughput]
 
 routing: []  # labels and a severity for alerts; every entry that matches is used. See docs/alerts.md.

@@ -6,13 +6,14 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as the command does, before numpy is
 import pytest
 from hypothesis import HealthCheck, settings
 
-from perfward.detection.throughput.model import Model
 from perfward.profiles.bundle_file import write_bundle
-from tests.support.kafka import Broker
+from perfward.signals.throughput.model import Model
+from tests.support.kafka import SharedBroker, stop_shared
 from tests.support.processes import Daemon
 from tests.support.request_windows import Web
 from tests.support.simulated import shop_bundle
 from tests.support.single import Single, small_model
+from tests.support.wildfly import WildFly
 
 pytest.register_assert_rewrite("tests.support.release")
 
@@ -36,7 +37,14 @@ def bundle(shop, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def broker(tmp_path_factory):
-    with Broker(tmp_path_factory.mktemp("kafka")) as running:
+    base = tmp_path_factory.getbasetemp()
+    return SharedBroker((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "kafka")
+
+
+@pytest.fixture(scope="session")
+def wildfly_server(tmp_path_factory):
+    """Its tests run on one worker, and each module begins with `reset`."""
+    with WildFly(tmp_path_factory.mktemp("wildfly")) as running:
         yield running
 
 
@@ -81,7 +89,16 @@ def web(seasoned):
     return copy.deepcopy(seasoned)
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Files that wait for servers go first, so that the run does not end with one worker waiting alone."""
-    slow = ("reconfigure_wildfly", "kafka", "backends", "playbooks", "integration", "deployment", "grafana", "measure")
+    """A file runs on one worker. Those that wait for servers go first, so that no worker is left waiting at the end."""
+    slow = ("wildfly", "kafka", "backends", "playbooks", "integration", "deployment", "grafana", "detection")
     items.sort(key=lambda item: next((i for i, name in enumerate(slow) if name in item.nodeid.split("::")[0]), 9))
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("wildfly" if "wildfly" in item.path.name else item.path.stem))
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_sessionfinish(session):
+    if "PYTEST_XDIST_WORKER" not in os.environ:
+        stop_shared(session.config._tmp_path_factory.getbasetemp() / "kafka")

@@ -13,14 +13,14 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.quality.recipes import recipes
-from perfward.detection.policy import Policy
-from perfward.detection.throughput.model import Model
 from perfward.model.space import Discrete, Run, Space
 from perfward.model.spelling import plain_number, tidy
 from perfward.model.window import Window
 from perfward.profiles.build import build_bundle
 from perfward.service.advice.throughput import advise
 from perfward.service.detector import Detector
+from perfward.service.settings import ServiceSettings
+from perfward.signals.throughput.model import Model
 
 SERVICES, MEASURED = 300, 600
 
@@ -43,7 +43,7 @@ def score(rows: list[dict[str, str]]) -> Counter[str]:
     model = Model(build_bundle(space, [Run(c, truth[c] * random.lognormal(0, 0.02)) for c in measured]))
     counts: Counter[str] = Counter()
     for condition in (conditions[i] for i in random.integers(len(conditions), size=SERVICES)):
-        detector, level, values = Detector(model, Policy()), truth[condition], space.values(condition)
+        detector, level, values = Detector(ServiceSettings(model)), truth[condition], space.values(condition)
         for i in range(12):
             detector.judge(Window("s", 300_000 * i, 300, level * random.lognormal(0, 0.02), condition))
         options = advise(detector).options

@@ -59,7 +59,10 @@ def fleet(folder: Path) -> None:
                 producer.flush()
         producer.flush()
         print(f"{SERVICES} services, {records} state records, {size / 1e9:.2f} GB", flush=True)
-        began, workers = time.monotonic(), [Daemon(folder, "--config", site.config) for _ in range(WORKERS)]
+        began, workers = (
+            time.monotonic(),
+            [Daemon(folder, "--config", site.config, forked=False) for _ in range(WORKERS)],
+        )
         try:
             eventually(lambda: all(_sees_all(worker) for worker in workers), "the restore", 1800)
             spent = [round(cpu(worker)) for worker in workers]

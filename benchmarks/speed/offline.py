@@ -17,13 +17,13 @@ import numpy as np
 from benchmarks.speed import request_workload, workload
 from benchmarks.speed.workload import WEEK, timed
 from perfward.detection.policy import Policy
-from perfward.detection.throughput.model import Model
 from perfward.fleet.catalog import Catalog, Entry
 from perfward.fleet.fleet import Fleet
 from perfward.model.verdict import Verdict
 from perfward.profiles.bound import Bound, fold
 from perfward.profiles.bundle_file import read_bundle
 from perfward.profiles.distribution import Distribution
+from perfward.signals.throughput.model import Model
 
 NOW = 2**42
 
@@ -136,7 +136,7 @@ def held(catalog: Catalog, lines: Iterable[bytes], label: str) -> None:
     for line in lines:
         fleet.handle(line, NOW)
         written = sum(len(value) for _, _, value in fleet.changes() if value)
-    stored = sum(service.size() for service in fleet.services.values())
+    stored = sum(len(part) for service in fleet.services.values() for part in service.parts().values())
     gc.collect()
     size = tracemalloc.get_traced_memory()[0]
     del fleet

@@ -21,7 +21,6 @@ groups:
         labels:
           severity: &page '{{ or $labels.severity "critical" }}'
         annotations:
-          # The cause is looked up, not joined in, so that the alert stays the same one while its text changes.
           summary: >-
             {{ $own := printf "service=%q" $labels.service }}{{ $rest := "" -}}
             {{ range $name, $text := $labels }}{{ if not (match `^(service|namespace|severity|action|change|step|reason|event)$|\W` $name) -}}
@@ -32,10 +31,9 @@ groups:
             {{ if eq (or .Labels.exported_namespace .Labels.namespace) $labels.namespace -}}
             {{ $own = printf "%sinstance=%q, service=%q, exported_service=%q" $rest .Labels.instance .Labels.service .Labels.exported_service -}}
             {{ end }}{{ end -}}
-            {{ $cause := printf "perfward_incident_info{%s}" $own -}}
-            {{ $held := printf "%s or on () topk(1, max_over_time(timestamp(%s)[15m:15s]))" $cause $cause -}}
-            {{ $labels.service }}{{ with query $held }}: {{ first . | label "summary" }}
-            {{- else }} does worse than its configuration and workload explain{{ end }}
+            {{ $text := printf "perfward_alert_info{%s}" $own -}}
+            {{ with query (printf "%s or on () topk(1, max_over_time(timestamp(%s)[15m:15s]))" $text $text) -}}
+            {{ first . | label "summary" }}{{ else }}{{ $labels.service }} does worse than its configuration and workload explain{{ end }}
           description: >-
             {{ $own := printf "service=%q" $labels.service }}{{ $rest := "" -}}
             {{ range $name, $text := $labels }}{{ if not (match `^(service|namespace|severity|action|change|step|reason|event)$|\W` $name) -}}
@@ -46,25 +44,9 @@ groups:
             {{ if eq (or .Labels.exported_namespace .Labels.namespace) $labels.namespace -}}
             {{ $own = printf "%sinstance=%q, service=%q, exported_service=%q" $rest .Labels.instance .Labels.service .Labels.exported_service -}}
             {{ end }}{{ end -}}
-            {{ $match := printf "{%s}" $own -}}
-            {{ $signals := printf "perfward_signal_p_value{%s" $own -}}
-            {{ $requests := query (printf "%s} unless on () %s, signal='throughput'}" $signals $signals) -}}
-            {{ with query (print "perfward_latency_seconds" $match) }}Latency is {{ first . | value | humanizeDuration }}
-            {{- with query (print "perfward_expected_latency_seconds" $match) }} against {{ first . | value | humanizeDuration }} expected{{ end }}. {{ end -}}
-            {{ with query (print "perfward_error_ratio" $match) }}Errors are {{ first . | value | humanizePercentage }}
-            {{- with query (print "perfward_expected_error_ratio" $match) }} against {{ first . | value | humanizePercentage }}{{ end }}. {{ end -}}
-            {{ with query (print "perfward_tail_ratio" $match) }}Stalled requests are {{ first . | value | humanizePercentage }}
-            {{- with query (print "perfward_expected_tail_ratio" $match) }} against {{ first . | value | humanizePercentage }}{{ end }}. {{ end -}}
-            {{ if $requests }}Traffic{{ else }}Throughput{{ end }}
-            is {{ with query (print "perfward_throughput" $match) }}{{ first . | value | printf "%.4g" }}{{ else }}unknown{{ end }}
-            per second against {{ with query (print "perfward_expected_throughput" $match) }}{{ first . | value | printf "%.4g" }}{{ else }}an unknown level{{ end }}
-            expected{{ with query (print "perfward_p_value" $match) }}
-            {{- if $requests }}. Over all signals, p <= {{ first . | value | printf "%.2g" }}
-            {{- else }} (p <= {{ first . | value | printf "%.2g" }}){{ end }}{{ end }}.
-            {{ with query (print "perfward_suspect_score" $match) }}Suspect metrics: {{ range $i, $s := sortByLabel "rank" . }}{{ if $i }}, {{ end }}{{ $s.Labels.metric }}{{ end }}. {{ end -}}
-            {{ with query (print "perfward_advice_gain_ratio" $match) }}Advised: {{ first . | label "change" }}. {{ end -}}
-            {{ with query (printf "perfward_event_info and on (event) perfward_event_member{%s}" $own) }}{{ first . | label "summary" }} {{ end -}}
-            The daemon's page for the service shows the reference and what has changed.
+            {{ $text := printf "perfward_alert_info{%s}" $own -}}
+            {{ with query (printf "%s or on () topk(1, max_over_time(timestamp(%s)[15m:15s]))" $text $text) -}}
+            {{ first . | label "alert_description" }}{{ else }}The service's page shows each signal, the reference and what has changed.{{ end }}
           service_url: &service-url >-
             {{ $own := printf "service=%q" $labels.service }}{{ $rest := "" -}}
             {{ range $name, $text := $labels }}{{ if not (match `^(service|namespace|severity|action|change|step|reason|event)$|\W` $name) -}}
@@ -77,7 +59,6 @@ groups:
             {{ end }}{{ end -}}
             {{ with query (printf "perfward_web_info and on (job, instance) perfward_last_window_timestamp_seconds{%s} or on () (perfward_web_info or on () last_over_time(perfward_web_info[1h]))" $own) -}}
             {{ first . | label "url" }}/service?name={{ urlquery $labels.service }}{{ end }}
-          runbook: docs/runbook.md#perfwardanomaly
           runbook_url: '{{ with query "perfward_web_info or on () last_over_time(perfward_web_info[1h])" }}{{ first . | label "url" }}/runbook#perfwardanomaly{{ end }}'
 
       - alert: PerfwardEvent
@@ -93,7 +74,6 @@ groups:
             {{- else }}Several services went wrong together.{{ end }}
           description: Look for something that they share, such as a database, a node or a zone. The fleet's page lists them.
           fleet_url: '{{ with query "perfward_web_info or on () last_over_time(perfward_web_info[1h])" }}{{ first . | label "url" }}/#events{{ end }}'
-          runbook: docs/runbook.md#perfwardevent
           runbook_url: '{{ with query "perfward_web_info or on () last_over_time(perfward_web_info[1h])" }}{{ first . | label "url" }}/runbook#perfwardevent{{ end }}'
 
       - alert: PerfwardEventMember
@@ -106,7 +86,6 @@ groups:
         annotations:
           summary: "{{ $labels.service }} is part of an event"
           description: Alertmanager should use this alert only to inhibit others.
-          runbook: docs/runbook.md#perfwardeventmember
           runbook_url: '{{ with query "perfward_web_info or on () last_over_time(perfward_web_info[1h])" }}{{ first . | label "url" }}/runbook#perfwardeventmember{{ end }}'
 
       - alert: PerfwardServiceSilent
@@ -119,7 +98,6 @@ groups:
           summary: "{{ $labels.service }} was busy and has suddenly gone silent"
           description: It is scraped, but completes nothing and shows no demand. It hangs, or its traffic has stopped.
           service_url: *service-url
-          runbook: docs/runbook.md#perfwardservicesilent
           runbook_url: '{{ with query "perfward_web_info or on () last_over_time(perfward_web_info[1h])" }}{{ first . | label "url" }}/runbook#perfwardservicesilent{{ end }}'
 
       - alert: PerfwardWindowsStopped
@@ -134,7 +112,6 @@ groups:
           summary: "{{ $labels.service }} has stopped sending windows"
           description: The last window started {{ $value | humanizeDuration }} ago. The service is not being watched.
           service_url: *service-url
-          runbook: docs/runbook.md#perfwardwindowsstopped
           runbook_url: '{{ with query "perfward_web_info or on () last_over_time(perfward_web_info[1h])" }}{{ first . | label "url" }}/runbook#perfwardwindowsstopped{{ end }}'
 
       - alert: PerfwardInputRejected
@@ -146,7 +123,6 @@ groups:
           description: >-
             About {{ $value | printf "%.0f" }} messages to {{ $labels.instance }} gave no verdict in the last 15 minutes.
             Each is kept with its reason, in the rejected topic or at /api/v1/rejected.
-          runbook: docs/runbook.md#perfwardinputrejected
           runbook_url: '{{ with query "perfward_web_info or on () last_over_time(perfward_web_info[1h])" }}{{ first . | label "url" }}/runbook#perfwardinputrejected{{ end }}'
 
       - alert: PerfwardInputLost
@@ -158,7 +134,6 @@ groups:
           description: >-
             {{ $labels.instance }} found about {{ $value | printf "%.0f" }} messages gone. No verdict covers their time.
             Raise the input topic's retention.
-          runbook: docs/runbook.md#perfwardinputlost
           runbook_url: '{{ with query "perfward_web_info or on () last_over_time(perfward_web_info[1h])" }}{{ first . | label "url" }}/runbook#perfwardinputlost{{ end }}'
 
       - alert: PerfwardMessageSetAside
@@ -170,7 +145,6 @@ groups:
           description: >-
             {{ $labels.instance }} has set aside about {{ $value | printf "%.0f" }} in the last hour, and goes on.
             Its log names the services, which may be unwatched.
-          runbook: docs/runbook.md#perfwardmessagesetaside
           runbook_url: '{{ with query "perfward_web_info or on () last_over_time(perfward_web_info[1h])" }}{{ first . | label "url" }}/runbook#perfwardmessagesetaside{{ end }}'
 
       - alert: PerfwardDown
@@ -184,7 +158,6 @@ groups:
           description: >-
             Prometheus cannot scrape {{ or $labels.instance "any perfward daemon" }}. Its services may be unwatched.
             Read the end of its log, and start it again; it resumes where it stopped.
-          runbook: docs/runbook.md#perfwarddown
           runbook_url: '{{ with query "perfward_web_info or on () last_over_time(perfward_web_info[1h])" }}{{ first . | label "url" }}/runbook#perfwarddown{{ end }}'
 
       - alert: PerfwardNotJudging
@@ -195,7 +168,6 @@ groups:
         annotations:
           summary: perfward is running but cannot judge or store windows
           description: "{{ $labels.instance }} has not been ready, or has failed to store batches, for ten minutes."
-          runbook: docs/runbook.md#perfwardnotjudging
           runbook_url: '{{ with query "perfward_web_info or on () last_over_time(perfward_web_info[1h])" }}{{ first . | label "url" }}/runbook#perfwardnotjudging{{ end }}'
 
       - alert: PerfwardCollectorFailing
@@ -206,7 +178,6 @@ groups:
         annotations:
           summary: perfward collects no windows from {{ $labels.source }}
           description: For ten minutes, the queries of {{ $labels.instance }} have failed, found no service, or been far behind.
-          runbook: docs/runbook.md#perfwardcollectorfailing
           runbook_url: '{{ with query "perfward_web_info or on () last_over_time(perfward_web_info[1h])" }}{{ first . | label "url" }}/runbook#perfwardcollectorfailing{{ end }}'
 
       - alert: PerfwardServiceUnjudged
@@ -219,7 +190,6 @@ groups:
           summary: "{{ $labels.service }} has been warming up for six hours"
           description: Its windows arrive, but all are empty or transitional, so there is nothing to compare them with.
           service_url: *service-url
-          runbook: docs/runbook.md#perfwardserviceunjudged
           runbook_url: '{{ with query "perfward_web_info or on () last_over_time(perfward_web_info[1h])" }}{{ first . | label "url" }}/runbook#perfwardserviceunjudged{{ end }}'
 
       - alert: PerfwardReloadFailed
@@ -230,7 +200,6 @@ groups:
         annotations:
           summary: perfward could not reload its configuration
           description: "{{ $labels.instance }} still runs with its old configuration, and would not start with the new one."
-          runbook: docs/runbook.md#perfwardreloadfailed
           runbook_url: '{{ with query "perfward_web_info or on () last_over_time(perfward_web_info[1h])" }}{{ first . | label "url" }}/runbook#perfwardreloadfailed{{ end }}'
 
       - alert: PerfwardTrap
@@ -256,7 +225,6 @@ groups:
             {{- end }}
             The daemon's page for the service ranks the nearby configurations, with the evidence.
           service_url: *service-url
-          runbook: docs/runbook.md#perfwardtrap
           runbook_url: '{{ with query "perfward_web_info or on () last_over_time(perfward_web_info[1h])" }}{{ first . | label "url" }}/runbook#perfwardtrap{{ end }}'
 
       - alert: PerfwardFleetShift
@@ -277,7 +245,6 @@ groups:
         annotations:
           summary: Many services have become a little slower together
           description: "{{ $value }} services have had a lasting loss of throughput or rise of latency, too small to page for, that began at about the same time."
-          runbook: docs/runbook.md#perfwardfleetshift
           runbook_url: '{{ with query "perfward_web_info or on () last_over_time(perfward_web_info[1h])" }}{{ first . | label "url" }}/runbook#perfwardfleetshift{{ end }}'
 
       - alert: PerfwardApprovalWanted
@@ -289,7 +256,6 @@ groups:
           summary: "{{ $labels.service }}: {{ $labels.change }} waits for approval"
           description: Run `perfward actions approve {{ $labels.action }}`, or reject it.
           service_url: *service-url
-          runbook: docs/runbook.md#perfwardapprovalwanted
           runbook_url: '{{ with query "perfward_web_info or on () last_over_time(perfward_web_info[1h])" }}{{ first . | label "url" }}/runbook#perfwardapprovalwanted{{ end }}'
 
       - alert: PerfwardActionRolledBack
@@ -301,7 +267,6 @@ groups:
           summary: "{{ $labels.service }}: {{ $labels.change }} was tried and undone"
           description: It did not help, or that could not be verified. It will not be tried again.
           service_url: *service-url
-          runbook: docs/runbook.md#perfwardactionrolledback
           runbook_url: '{{ with query "perfward_web_info or on () last_over_time(perfward_web_info[1h])" }}{{ first . | label "url" }}/runbook#perfwardactionrolledback{{ end }}'
 
       - alert: PerfwardActionFailed
@@ -319,7 +284,6 @@ groups:
             {{- else }}The change is still in place, and its rollback is held up.{{ end }}
             `perfward actions list` gives the cause.
           service_url: *service-url
-          runbook: docs/runbook.md#perfwardactionfailed
           runbook_url: '{{ with query "perfward_web_info or on () last_over_time(perfward_web_info[1h])" }}{{ first . | label "url" }}/runbook#perfwardactionfailed{{ end }}'
 
       - alert: PerfwardBudgetExhausted
@@ -331,7 +295,6 @@ groups:
           summary: "{{ $labels.service }} needs a change, but the day's budget is used up"
           description: No action starts until an earlier one is a day old. Rollbacks still run.
           service_url: *service-url
-          runbook: docs/runbook.md#perfwardbudgetexhausted
           runbook_url: '{{ with query "perfward_web_info or on () last_over_time(perfward_web_info[1h])" }}{{ first . | label "url" }}/runbook#perfwardbudgetexhausted{{ end }}'
 
       - alert: PerfwardCoordinatorFailing
@@ -342,5 +305,4 @@ groups:
         annotations:
           summary: perfward cannot record reconfiguration
           description: "{{ $labels.instance }} starts no action and no rollback. Detection goes on."
-          runbook: docs/runbook.md#perfwardcoordinatorfailing
           runbook_url: '{{ with query "perfward_web_info or on () last_over_time(perfward_web_info[1h])" }}{{ first . | label "url" }}/runbook#perfwardcoordinatorfailing{{ end }}'

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 
 from perfward.config.file import read_secret
 from perfward.config.schema import Config
-from perfward.detection.throughput.model import Model
 from perfward.errors import InputError
 from perfward.fleet.catalog import Catalog, Entry, RequestEntry
 from perfward.model.times import read_duration
 from perfward.profiles.bundle_file import read_any_bundle
 from perfward.profiles.latency_steps import RequestBundle
+from perfward.signals.throughput.model import Model
 
 if TYPE_CHECKING:
     from perfward.ingest.plan import Plan

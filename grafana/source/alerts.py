@@ -5,6 +5,7 @@ from typing import Any
 
 import yaml
 
+from grafana.source.rules import NO_DESCRIPTION, NO_SUMMARY
 from grafana.source.series import current, per_service
 
 HEADER = "# Written by `make grafana` from connectors/prometheus/rules.yml.\n"
@@ -12,25 +13,19 @@ HEADER = "# Written by `make grafana` from connectors/prometheus/rules.yml.\n"
 # In Prometheus any series in the result fires, even one whose value is 0. Grafana wants a value that is not 0.
 ANY_VALUE = "is_number($A) || is_nan($A) || is_inf($A)"
 
-# Grafana's templates cannot run queries, so these say where the figures are.
-DESCRIPTIONS = {
-    "PerfwardAnomaly": "The service's dashboard shows each signal, the suspect metrics and any advice.",
-    "PerfwardTrap": "The service's dashboard shows the advised change and its expected gain.",
-}
+# Grafana's templates cannot run queries, so this says where the figures are.
+DESCRIPTIONS = {"PerfwardTrap": "The service's dashboard shows the advised change and its expected gain."}
 
 # They work by inhibition, which Grafana's own Alertmanager lacks.
 ALERTMANAGER_ONLY = ("PerfwardEvent", "PerfwardEventMember")
 
-# A second query lends its labels to the summary, and is no part of the alert's identity. It falls back on the
+# A second query lends its labels to the text, and is no part of the alert's identity. It falls back on the
 # alert's own query, because Grafana takes a rule to have no data if any of its queries has none.
-CAUSE = per_service(current("perfward_incident_info"))
-HELD_CAUSE = f"max_over_time(timestamp({per_service('perfward_incident_info')})[15m:15s])"
-CAUSE_LABELS = "(signal, route, summary)"
-LAST_CAUSE = f"topk without {CAUSE_LABELS} (1, {CAUSE} or ignoring {CAUSE_LABELS} {HELD_CAUSE})"
-ANOMALY_SUMMARY = (
-    "{{ $labels.service }}{{ with $values.C.Labels.summary }}: {{ . }}"
-    "{{ else }} does worse than its configuration and workload explain{{ end }}"
-)
+TEXT = per_service(current("perfward_alert_info"))
+HELD_TEXT = f"max_over_time(timestamp({per_service('perfward_alert_info')})[15m:15s])"
+TEXT_LABELS = "(summary, alert_description)"
+LAST_TEXT = f"topk without {TEXT_LABELS} (1, {TEXT} or ignoring {TEXT_LABELS} {HELD_TEXT})"
+LENT = "{{ with $values.C.Labels.%s }}{{ . }}{{ else }}%s{{ end }}"
 
 # Another lends the address of a daemon, for the runbook. It has a series for each of the alert's.
 DAEMON = "topk(1, max by (url) (perfward_web_info or on () last_over_time(perfward_web_info[1h]))) or on () vector(1)"
@@ -60,8 +55,9 @@ def _rule(rule: dict[str, Any]) -> dict[str, Any]:
         {"refId": "B", "datasourceUid": "__expr__", "relativeTimeRange": {"from": 0, "to": 0}, "model": condition},
     ]
     if name == "PerfwardAnomaly":
-        data.append(_query("C", f"{LAST_CAUSE} or ignoring {CAUSE_LABELS} ({expression})"))
-        annotations["summary"] = ANOMALY_SUMMARY
+        data.append(_query("C", f"{LAST_TEXT} or ignoring {TEXT_LABELS} ({expression})"))
+        annotations["summary"] = LENT % ("summary", NO_SUMMARY)
+        annotations["description"] = LENT % ("alert_description", NO_DESCRIPTION)
     data.append(_query("D", f"({expression}) * on () group_left (url) ({DAEMON})"))
     annotations["runbook_url"] = "{{ with $values.D.Labels.url }}{{ . }}/runbook#" + name.lower() + "{{ end }}"
     if "service_url" in annotations:

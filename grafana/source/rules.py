@@ -6,6 +6,10 @@ from jinja2 import Environment, StrictUndefined
 
 from grafana.source.series import LAST_WINDOW, current, per_service
 
+# For an alert whose daemon gives no text.
+NO_SUMMARY = "{{ $labels.service }} does worse than its configuration and workload explain"
+NO_DESCRIPTION = "The service's page shows each signal, the reference and what has changed."
+
 
 def render() -> str:
     """Braces belong to Prometheus's own templates, so these are written in angle brackets."""
@@ -13,4 +17,10 @@ def render() -> str:
         "<%", "%>", "<<", ">>", "<#", "#>", undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
     )
     template = templates.from_string(Path(__file__).with_name("rules.yml.j2").read_text())
-    return template.render(current=current, per_service=per_service, LAST_WINDOW=LAST_WINDOW)
+    return template.render(
+        current=current,
+        per_service=per_service,
+        LAST_WINDOW=LAST_WINDOW,
+        NO_SUMMARY=NO_SUMMARY,
+        NO_DESCRIPTION=NO_DESCRIPTION,
+    )

@@ -7,12 +7,12 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
-from tests.engine.test_fixtures import V1
 
 from perfward.backends.archive import Archive, Position, write_archive
 from perfward.backends.sqlite import transfer
 from perfward.backends.sqlite.store import SqliteStore
 from perfward.errors import InputError
+from tests.fleet.test_fixtures import V1
 from tests.support.processes import ROOT, perfward
 
 EXPORT = ROOT / "tests/fixtures/export-v1/state.export"

@@ -4,6 +4,7 @@ import pytest
 from perfward.config.file import read_config
 from perfward.config.schema import Config, Kafka
 from perfward.errors import InputError
+from perfward.signals import all_signals
 from tests.support.processes import ROOT
 
 FILE = """\
@@ -78,4 +79,9 @@ def test_a_mistake_in_the_environment_names_the_variable(read, name):
 
 def test_the_shipped_example_shows_the_defaults():
     example = read_config(ROOT / "connectors/perfward.example.yaml", {}, {})
-    assert msgspec.structs.replace(example, profiles=()) == Config(kafka=Kafka(("127.0.0.1:9092",)))
+    (shown,) = example.sensitivity
+    assert all(signal.effect(shown) == signal.smallest_effect for signal in all_signals().values())
+    unset = msgspec.structs.replace(shown, **{own.setting: None for own in all_signals().values() if own.setting})
+    assert msgspec.structs.replace(example, profiles=(), sensitivity=(unset,)) == Config(
+        kafka=Kafka(("127.0.0.1:9092",))
+    )

@@ -2,17 +2,17 @@
 
 import json
 from dataclasses import replace
-from typing import get_args
 
 import msgspec
 import pytest
 from jsonschema import Draft202012Validator
 
-from perfward.detection.requests.sensitivity import Sensitivity
+from perfward.detection.sensitivity import Sensitivity
 from perfward.errors import InputError
 from perfward.model.labels import MAX_LABELS
 from perfward.model.settings import MAX_SETTINGS
-from perfward.model.verdict import Signal, Verdict
+from perfward.model.verdict import Verdict
+from perfward.signals import all_signals
 from perfward.wire import records
 from perfward.wire.request_records import MAX_BUCKETS, MAX_ROUTES
 from tests.support.processes import ROOT
@@ -25,6 +25,7 @@ WINDOW, VERDICT = (
 USUAL = WINDOW["examples"][0] | {"config": {"threads": 128, "release": "1.0"}}
 REQUESTS = WINDOW["examples"][1]
 MISSING = object()
+SIGNALS = [name for name, signal in all_signals().items() if name == signal.reported_as]
 
 
 def accepted(window):
@@ -124,7 +125,7 @@ def test_the_verdict_schema_lists_exactly_the_products_fields():
             compare(kind.value_type, schema["additionalProperties"])
 
     compare(msgspec.inspect.type_info(Verdict), VERDICT)
-    assert VERDICT["$defs"]["signal"]["enum"] == list(get_args(Signal))
+    assert VERDICT["$defs"]["signal"]["enum"] == list(SIGNALS)
 
 
 def request_verdicts():
@@ -143,7 +144,7 @@ def request_verdicts():
 def joint_verdicts(model):
     """Of windows that have both a throughput and routes."""
     single = Single(model)
-    single.fleet.use(replace(single.fleet.catalog, sensitivities=(Sensitivity(signals=get_args(Signal)),)))
+    single.fleet.use(replace(single.fleet.catalog, sensitivities=(Sensitivity(signals=SIGNALS),)))
     return [*single.run(30, routes=REQUESTS["routes"]), *single.run(5, health=0.5, routes=REQUESTS["routes"])]
 
 
@@ -167,8 +168,8 @@ def test_every_kind_of_verdict_is_valid(service, small):
     def values(field):
         return [verdict[field] for verdict in emitted if field in verdict]
 
-    assert {cause["signal"] for cause in values("cause")} == set(get_args(Signal))
-    assert {signal for signals in values("signals") for signal in signals} == set(get_args(Signal))
+    assert {cause["signal"] for cause in values("cause")} == set(SIGNALS)
+    assert {signal for signals in values("signals") for signal in signals} == set(SIGNALS)
     assert {shift.get("signal") for shift in values("shift")} == {None, "latency"}
     assert {"release": "1.4.2"} in [cause["since"] for cause in values("cause")]
     assert {"recurring"} < set(values("reason_code")) <= set(fields["reason_code"]["examples"])

@@ -2,8 +2,8 @@
 
 import pytest
 
+from perfward.alerting.joint import joint_observation
 from perfward.detection.alert import Alert, Observation, advance
-from perfward.detection.joint import joint_observation
 from perfward.detection.policy import Policy
 
 
@@ -62,7 +62,7 @@ def test_an_alert_comes_to_rest():
 
 
 def test_a_window_of_both_kinds_keeps_its_loss_of_throughput():
-    assert joint_observation(Observation(True, loss=0.5), Observation(False, 0.0)) == Observation(True, loss=0.5)
+    assert joint_observation([Observation(True, loss=0.5), Observation(False, 0.0)]) == Observation(True, loss=0.5)
 
 
 def test_an_incident_has_a_cause_whichever_kind_of_window_follows(service):

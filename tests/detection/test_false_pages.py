@@ -2,7 +2,7 @@
 
 import pytest
 
-from perfward.detection.maintenance import MOST
+from perfward.alerting.maintenance import MOST
 from perfward.model.times import DAY, HOUR
 from perfward.wire.outcomes import Refusal
 from tests.support.request_windows import Web

@@ -9,14 +9,14 @@ from msgspec.structs import replace
 from perfward.bundled import bundled
 from perfward.demo import shop as demo
 from perfward.demo import story
-from perfward.detection.policy import Policy
-from perfward.detection.throughput.model import Model
 from perfward.profiles.build import build_bundle
 from perfward.profiles.measurements_file import read_measurements
 from perfward.profiles.space_file import read_space
 from perfward.service.detector import Detector
-from perfward.wire.records import read_window
-from tests.support.simulated import EPOCH, WINDOW, shop_windows
+from perfward.service.settings import ServiceSettings
+from perfward.signals.throughput.model import Model
+from perfward.wire.records import parse, read_window
+from tests.support.simulated import EPOCH, WINDOW, as_line, shop_windows
 from tests.support.single import Single, firing, pages, served
 
 DAY = 288
@@ -123,7 +123,9 @@ def wildfly():
     space = read_space(bundled(demo.SPACE))
     runs = read_measurements(bundled(demo.MEASUREMENTS), space)
     shop = demo.Shop(space, runs)
-    windows = [read_window(shop.window(EPOCH + i * WINDOW, story.BEFORE, 1.0), space, False) for i in range(3 * DAY)]
+    windows = [
+        read_window(parse(as_line(shop.window(EPOCH + i * WINDOW, story.BEFORE, 1.0))), space) for i in range(3 * DAY)
+    ]
     return Model(build_bundle(space, runs)), windows
 
 
@@ -131,7 +133,7 @@ def test_the_demo_s_service_may_be_first_seen_at_any_time_of_day(wildfly):
     model, windows = wildfly
     for first in range(0, DAY, 3):
         seen = windows[first : first + 400]
-        detector = Detector(model, Policy())
+        detector = Detector(ServiceSettings(model))
         verdicts = list(map(detector.judge, seen))
         assert not any(firing(verdicts)), first
         highest = max(window.throughput for window in seen)

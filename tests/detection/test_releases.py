@@ -52,7 +52,7 @@ def test_a_canary_that_is_slow_on_one_small_route_names_it(web):
 def test_a_canary_that_the_services_own_signals_catch_first_is_named_in_the_same_incident(web):
     verdicts = web.canary(8, failing=0.9)
     assert (firing(verdicts).index(True), pages(verdicts)) == (1, 1)
-    assert web.snapshot().history.latest.cause.since == {"release": "2.0"}
+    assert web.snapshot().history.state.cause.since == {"release": "2.0"}
 
 
 def test_a_healthy_canary_passes_within_an_hour_and_stays_so_however_long_it_runs(web):
@@ -282,7 +282,7 @@ def test_a_release_that_is_warming_up_is_pending_and_then_passes(web, canary, ro
 def test_a_canary_that_has_passed_may_warm_up_again_when_it_takes_over(web, factors, result):
     web.canary(24)
     assert set(roll(web, False, slower(factors))[6:]) - {"pending"} == {result}
-    assert web.fleet.services["s"].detector.requests.trials.state.established == {"pass": "2.0", "fail": "1.0"}[result]
+    assert web.fleet.services["s"].detector.trials.trials.established == {"pass": "2.0", "fail": "1.0"}[result]
 
 
 @pytest.mark.parametrize("canary", [True, False])

@@ -159,7 +159,7 @@ def test_ids_in_paths_are_pooled_and_their_errors_count(web):
         return edit
 
     assert pages(web.run(48, add(0))) == 0
-    assert web.fleet.services["s"].size() < 60_000
+    assert sum(map(len, web.fleet.services["s"].parts().values())) < 60_000
     assert first_page(web.run(4, add(8))).cause.routes[0] == "(other)"
 
 

@@ -6,14 +6,14 @@ from itertools import product
 import pytest
 
 from perfward.detection.policy import Policy
-from perfward.detection.throughput import gains, learning
-from perfward.detection.throughput.baseline import BaselineState, Sample, ThroughputBaseline
-from perfward.detection.throughput.constants import MATURE, OUTLIER, PROBATION
-from perfward.detection.throughput.expecting import expect, interval_inflation, saturation_floor
-from perfward.detection.throughput.incident import forecast_bias
-from perfward.detection.throughput.references import References
-from perfward.detection.throughput.scoring import fewest_requests, score
 from perfward.profiles.steps import steps_between
+from perfward.signals.throughput import gains, learning
+from perfward.signals.throughput.baseline import BaselineState, Sample, ThroughputBaseline
+from perfward.signals.throughput.constants import MATURE, OUTLIER, PROBATION
+from perfward.signals.throughput.expecting import expect, interval_inflation, saturation_floor
+from perfward.signals.throughput.incident import forecast_bias
+from perfward.signals.throughput.references import References
+from perfward.signals.throughput.scoring import fewest_requests, score
 from tests.support.single import SPACE, USUAL
 
 

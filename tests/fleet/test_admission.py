@@ -20,7 +20,8 @@ from tests.support.single import NOW, Single
 @pytest.mark.parametrize("throughput", [float("nan"), float("inf"), -1, None, "", "NaN", True, [], 10**400])
 def test_a_throughput_that_is_no_number_is_rejected_and_never_read_as_zero(service, throughput):
     refusals = [service.window(throughput) for _ in range(3)]
-    assert {(refusal.status, refusal.reason_code) for refusal in refusals} == {("rejected", "invalid_number")}
+    code = "missing_field" if throughput is None else "invalid_number"
+    assert {(refusal.status, refusal.reason_code) for refusal in refusals} == {("rejected", code)}
     assert "throughput" in refusals[0].reason
     assert not service.run(1)[0].firing
 

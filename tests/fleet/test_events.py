@@ -4,14 +4,15 @@ import pytest
 
 from perfward.demo.web_service import USUAL, State, WebService
 from perfward.fleet.catalog import Catalog
-from perfward.fleet.events import fewest_members, past_events, present_events
+from perfward.fleet.events import fewest_members
 from perfward.fleet.fleet import Fleet
+from perfward.fleet.status import DaemonStatus
 from tests.support.simulated import EPOCH, WINDOW, as_line
 
 FAILING = State(failing=0.3)
 
 
-def fleet_with(faults, windows=80, live=True):
+def events_of(faults, windows=80, live=True):
     """`faults` are each service's bad windows. Unless it is `live`, they all arrive at once."""
     fleet, services = Fleet(Catalog()), {name: WebService(name, i) for i, name in enumerate(faults)}
     for i in range(windows):
@@ -20,12 +21,14 @@ def fleet_with(faults, windows=80, live=True):
             window = service.window(EPOCH + i * WINDOW, config, FAILING if i in faults[name] else USUAL)
             fleet.handle(as_line(window), EPOCH + (i + 1 if live else windows) * WINDOW)
     fleet.publish()
-    return list(fleet.snapshots.values())
+    status = DaemonStatus(fleet.catalog)
+    status.fleets[0] = fleet
+    return status.events()
 
 
 def test_incidents_that_open_together_are_an_event_with_its_first_and_its_changes():
     onsets = {"a": 61, "b": 61, "c": 60, "d": 63, "earlier": 50, "later": 72}
-    (event,) = present_events(fleet_with({name: range(first, 99) for name, first in onsets.items()} | {"calm": ()}))
+    (event,) = events_of({name: range(first, 99) for name, first in onsets.items()} | {"calm": ()})
     assert (event.names, event.start) == (["c", "a", "b", "d"], EPOCH + 60 * WINDOW)
     assert (
         event.summary() == "4 services went wrong together, first c, then a, b, d. Changed then: b: pool 32 \u2192 8."
@@ -33,7 +36,7 @@ def test_incidents_that_open_together_are_an_event_with_its_first_and_its_change
 
 
 def test_two_are_no_event():
-    assert present_events(fleet_with(dict.fromkeys("ab", range(60, 99)))) == []
+    assert events_of(dict.fromkeys("ab", range(60, 99))) == []
 
 
 def test_a_larger_fleet_needs_more_members():
@@ -46,23 +49,21 @@ def test_a_larger_fleet_needs_more_members():
 )
 def test_a_member_that_notified_before_there_was_an_event_keeps_its_own_alert(live, voices):
     faults = {"a": range(60, 99)} | dict.fromkeys("bcd", range(61, 99))
-    (event,) = present_events(fleet_with(faults, live=live))
+    (event,) = events_of(faults, live=live)
     assert event.voices() == dict(zip("abcd", voices, strict=True))
 
 
 def test_the_event_notifies_once_the_member_that_stood_for_it_has_recovered():
-    (event,) = present_events(fleet_with({"a": range(60, 66)} | dict.fromkeys("bc", range(61, 99))))
+    (event,) = events_of({"a": range(60, 66)} | dict.fromkeys("bc", range(61, 99)))
     assert (event.names, event.voices()) == (["a", "b", "c"], {"b": "event", "c": "event"})
 
 
-def test_a_report_has_the_events_of_the_past_too():
-    services = fleet_with(dict.fromkeys("abc", (*range(30, 34), *range(60, 64))), windows=100)
-    assert [(event.start, event.firing) for event in past_events(services)] == [
-        (EPOCH + first * WINDOW, False) for first in (60, 30)
-    ]
+def test_events_that_have_ended_are_kept():
+    events = events_of(dict.fromkeys("abc", (*range(30, 34), *range(60, 64))), windows=100)
+    assert [(event.start, event.firing) for event in events] == [(EPOCH + first * WINDOW, False) for first in (60, 30)]
 
 
 def test_an_event_outlasts_a_members_next_incident():
     faults = {"a": (*range(60, 63), *range(100, 120))} | dict.fromkeys("bc", range(60, 120))
-    (event,) = present_events(fleet_with(faults, windows=110))
+    (event,) = events_of(faults, windows=110)
     assert (event.names, event.voices()) == (["a", "b", "c"], {"b": "event", "c": "event"})

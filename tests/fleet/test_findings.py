@@ -4,7 +4,6 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
-from tests.engine.test_state import restored, save
 
 from perfward.diagnosis import summaries
 from perfward.fleet.fleet import Fleet
@@ -13,6 +12,7 @@ from perfward.fleet.status import DaemonStatus
 from perfward.model.times import HOUR, read_time
 from perfward.web.pages import Search, fleet_page, service_page
 from perfward.web.service_metrics import service_lines
+from tests.fleet.test_state import restored, save
 from tests.support.simulated import as_line
 from tests.support.single import NOW, Single, pages
 
@@ -92,8 +92,8 @@ def test_summaries_are_bounded_whatever_is_sent(small):
     for i in range(200):
         metrics = {f"metric-{i % 7}-{n}": list(range(50)) for n in range(200)} | {"x" * 300: 1, "huge": 10**400}
         single.run(1, offered=20 * 1.19 ** (i // 6), metrics=metrics)
-    parts = single.fleet.services["s"].findings.parts
-    assert len([name for name in parts if name.startswith("metrics/")]) == 24
+    parts = single.fleet.services["s"].suspects.summaries
+    assert len(parts) == 24
     assert max(map(len, parts.values())) < summaries.MAX_METRICS * (4 * summaries.KEPT + 20)
 
 

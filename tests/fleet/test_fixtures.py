@@ -9,11 +9,11 @@ import pytest
 
 from perfward.backends.sqlite.store import SqliteStore
 from perfward.detection.policy import Policy
-from perfward.detection.throughput.model import Model
 from perfward.fleet.catalog import Catalog, Entry
 from perfward.fleet.fleet import Fleet
 from perfward.profiles.bundle_file import read_any_bundle, read_bundle
 from perfward.profiles.latency_steps import Move
+from perfward.signals.throughput.model import Model
 from tests.support.single import NOW
 
 V1 = Path(__file__).parent.parent / "fixtures/v1"

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfward.detection.policy import Policy
-from perfward.detection.requests.sensitivity import Sensitivity
+from perfward.detection.sensitivity import Sensitivity
 from perfward.fleet.catalog import Catalog, Entry
 from perfward.fleet.fleet import Fleet
 from perfward.model.verdict import Verdict
@@ -33,12 +33,12 @@ CLEAN = {"count": 100, "errors": 2, "sum": 5.0, "buckets": {"0.05": 60, "0.1": 9
         ({"/": CLEAN | {"buckets": {"0.05": 60, "0.1": 35}}}, "invalid_route", "send cumulative counts"),
         ({"/": CLEAN | {"buckets": {"0.05": 60, "0.1": 135}}}, "invalid_route", "but count is 100"),
         ({"/": CLEAN | {"buckets": {"0.05": 60, "+Inf": 90}}}, "invalid_route", "but count is 100"),
-        ({"/": CLEAN | {"buckets": {"0.05": float("nan")}}}, "invalid_number", "the bucket 0.05"),
+        ({"/": CLEAN | {"buckets": {"0.05": float("nan")}}}, "invalid_number", "bucket '0.05'"),
         ({"/": CLEAN | {"buckets": {"1": 60, "1.0": 60}}}, "invalid_route", "only once"),
         ({"/": CLEAN | {"buckets": {"fast": 60}}}, "invalid_number", "bound"),
         ({"/": CLEAN | {"buckets": {str(i + 1): 1 for i in range(257)}}}, "too_large", "256 buckets"),
         ({"\x1b[2J": CLEAN}, "invalid_route", "printable"),
-        ({f"/{i}": {"count": 1} for i in range(2001)}, "too_large", "2000 routes"),
+        ({f"/{i}": {"count": 1} for i in range(2001)}, "too_large", "routes may hold at most 2000"),
     ],
 )
 def test_an_impossible_window_is_rejected_with_its_reason(routes, code, words):

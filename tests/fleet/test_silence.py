@@ -1,20 +1,23 @@
 import pytest
 
+from perfward.detection.state import Saved
 from perfward.model.space import Condition, Space
 from perfward.model.verdict import Verdict
 from perfward.model.window import Window
 from perfward.service.history import History
-from perfward.service.silence import present_silence, silences
+from perfward.service.silence import silences
+from perfward.service.summary import Latest, Silence
 
 BUSY, QUIET, IDLE = [10.0], [0.02], [0.0]
 
 
 def history(throughputs):
-    recorded = History(0, {})
+    recorded = History(Latest(0), Saved())
     for i, throughput in enumerate(throughputs):
         status, code = ("normal", "within_bound") if throughput else ("unknown", "no_demand")
         verdict = Verdict("s", "", status, "", code, None, (), throughput, None, None, None, False, None, "")
-        recorded.record(Window("s", 300_000 * i, 300, throughput, Condition((), ())), verdict, Space("", "", ()), 0, {})
+        recorded.record(Window("s", 300_000 * i, 300, throughput, Condition((), ())), verdict, Space("", "", ()))
+    recorded.note_silence()
     return recorded
 
 
@@ -33,8 +36,8 @@ def history(throughputs):
     ],
 )
 def test_only_a_sudden_and_unusual_silence_counts(throughputs, silent):
-    assert bool(present_silence(history(throughputs))) is silent
+    assert bool(history(throughputs).latest.silence) is silent
 
 
 def test_a_silence_has_its_start_its_end_and_the_throughput_before():
-    assert silences(history(BUSY * 50 + IDLE * 5 + BUSY)) == [(50 * 300_000, 55 * 300_000, 10.0)]
+    assert silences(history(BUSY * 50 + IDLE * 5 + BUSY).points(), 300) == [Silence(50 * 300_000, 55 * 300_000, 10.0)]

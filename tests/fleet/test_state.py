@@ -51,7 +51,9 @@ def test_bytes_written_per_window_do_not_grow_with_the_references(shop):
     fleet, store, written = Fleet(Catalog((Entry(shop, Policy()),))), defaultdict(dict), []
     for window in shop_windows("s", 6000, changes=0.02):
         fleet.handle(as_line(window), NOW)
-        written.append((len(fleet.services["s"].detector.throughput.baseline.references.by_cell), save(fleet, store)))
+        written.append(
+            (len(fleet.services["s"].detector.signals["throughput"].baseline.references.by_cell), save(fleet, store))
+        )
     few = [sum(sizes) for references, sizes in written[48:] if references < 40]
     many = [sum(sizes) for references, sizes in written if references == 96]
     assert sum(many) / len(many) < 1.1 * sum(few) / len(few)
@@ -59,7 +61,7 @@ def test_bytes_written_per_window_do_not_grow_with_the_references(shop):
 
 
 def test_state_of_a_later_format_is_refused(service):
-    parts = {part: b"\2" + value[1:] for _, part, value in service.fleet.changes()}
+    parts = {part: b"\3" + value[1:] for _, part, value in service.fleet.changes()}
     with pytest.raises(OperationError, match="upgrade"):
         Fleet(service.fleet.catalog).restore("s", parts)
 

@@ -85,10 +85,10 @@ def test_a_grafana_rule_means_what_the_prometheus_rule_does(rule):
     assert set(twin["annotations"]) == set(rule["annotations"])
     assert address["model"]["expr"].startswith(f"({query['model']['expr']}) * ")
     assert f"$values.{address['refId']}.Labels.url" in twin["annotations"]["runbook_url"]
-    alike = ("runbook",) if lenders else ("summary", "runbook")
+    alike = () if lenders else ("summary",)
     assert all(twin["annotations"][key] == rule["annotations"][key] for key in alike)
     for lender in lenders:  # with no data of its own, it would silence the rule
-        assert lender["model"]["expr"].endswith(f"or ignoring (signal, route, summary) ({query['model']['expr']})")
+        assert lender["model"]["expr"].endswith(f"or ignoring (summary, alert_description) ({query['model']['expr']})")
         assert f"$values.{lender['refId']}.Labels" in twin["annotations"]["summary"]
     templates = " ".join(re.findall(r"{{.*?}}", " ".join(twin["annotations"].values())))
     assert not re.search(r"\bquery\b|\$value\b", templates), "Grafana lacks these; see grafana/source/alerts.py"

@@ -86,12 +86,11 @@ tests:
     input_series:
       - {series: 'perfward_anomaly_firing{service="perfward", exported_service="a/b c", namespace="live", instance="1"}', values: '1 1 stale'}
       - {series: 'perfward_last_window_timestamp_seconds{service="perfward", exported_service="a/b c", namespace="live", instance="1"}', values: '0 0 stale'}
-      - {series: 'perfward_incident_info{service="perfward", exported_service="a/b c", namespace="live", instance="1", summary="its own"}', values: '1 1 stale'}
-      - {series: 'perfward_throughput{service="perfward", exported_service="a/b c", namespace="live", instance="1"}', values: '70 70 stale'}
+      - {series: 'perfward_alert_info{service="perfward", exported_service="a/b c", namespace="live", instance="1", summary="a/b c: its own", alert_description="Its own."}', values: '1 1 stale'}
       - {series: 'perfward_web_info{service="perfward", namespace="live", instance="1", url="https://live.example"}', values: '1 1 stale'}
       - {series: 'perfward_anomaly_firing{service="perfward", exported_service="a/b c", namespace="test", instance="0"}', values: '0x9'}
       - {series: 'perfward_last_window_timestamp_seconds{service="perfward", exported_service="a/b c", namespace="test", instance="0"}', values: '60x9'}
-      - {series: 'perfward_throughput{service="perfward", exported_service="a/b c", namespace="test", instance="0"}', values: '5x9'}
+      - {series: 'perfward_alert_info{service="perfward", exported_service="a/b c", namespace="test", instance="0", summary="other"}', values: '1x9'}
     alert_rule_test:
       - eval_time: 1m
         alertname: PerfwardAnomaly
@@ -99,11 +98,8 @@ tests:
           - exp_labels: {service: a/b c, namespace: live, severity: critical}
             exp_annotations:
               summary: "a/b c: its own"
-              description: >-
-                Throughput is 70 per second against an unknown level expected.
-                The daemon's page for the service shows the reference and what has changed.
+              description: Its own.
               service_url: https://live.example/service?name=a%2Fb+c
-              runbook: docs/runbook.md#perfwardanomaly
               runbook_url: https://live.example/runbook#perfwardanomaly
       - eval_time: 8m
         alertname: PerfwardAnomaly
@@ -111,9 +107,6 @@ tests:
           - exp_labels: {service: a/b c, namespace: live, severity: critical}
             exp_annotations:
               summary: "a/b c: its own"
-              description: >-
-                Throughput is unknown per second against an unknown level expected.
-                The daemon's page for the service shows the reference and what has changed.
+              description: Its own.
               service_url: https://live.example/service?name=a%2Fb+c
-              runbook: docs/runbook.md#perfwardanomaly
               runbook_url: https://live.example/runbook#perfwardanomaly

@@ -17,21 +17,11 @@ tests:
     interval: 1m
     input_series:
       - {series: 'perfward_anomaly_firing{service="a", instance="1"}', values: '1x5 stale'}
-      - series: 'perfward_incident_info{service="a", instance="1", signal="latency", route="POST /pay", summary="latency 210 ms against 107 ms expected, mostly POST /pay, since release 1.4.2"}'
+      - series: 'perfward_alert_info{service="a", instance="1", summary="a: latency 210 ms against 107 ms expected, mostly POST /pay, since release 1.4.2", alert_description="Latency is high."}'
         values: '1 1 1 stale'
-      - series: 'perfward_incident_info{service="a", instance="1", signal="errors", route="", summary="errors 5.0% against 0.10% expected"}'
+      - series: 'perfward_alert_info{service="a", instance="1", summary="a: errors 5.0% against 0.10% expected", alert_description="Errors are high."}'
         values: '_ _ _ 1 1 1 stale'
-      - {series: 'perfward_incident_info{service="b", signal="traffic", summary="of another service"}', values: '1x9'}
-      - {series: 'perfward_latency_seconds{service="a"}', values: '0.25x5 stale'}
-      - {series: 'perfward_expected_latency_seconds{service="a"}', values: '0.107x5 stale'}
-      - {series: 'perfward_error_ratio{service="a"}', values: '0.002x5 stale'}
-      - {series: 'perfward_expected_error_ratio{service="a"}', values: '0.001x5 stale'}
-      - {series: 'perfward_tail_ratio{service="a"}', values: '0.004x5 stale'}
-      - {series: 'perfward_expected_tail_ratio{service="a"}', values: '0.005x5 stale'}
-      - {series: 'perfward_throughput{service="a"}', values: '41x5 stale'}
-      - {series: 'perfward_expected_throughput{service="a"}', values: '38x5 stale'}
-      - {series: 'perfward_p_value{service="a"}', values: '0.001x5 stale'}
-      - {series: 'perfward_signal_p_value{service="a", signal="traffic"}', values: '0.5x5 stale'}
+      - {series: 'perfward_alert_info{service="b", summary="of another service"}', values: '1x9'}
     alert_rule_test:
       - eval_time: 1m
         alertname: PerfwardAnomaly
@@ -39,11 +29,7 @@ tests:
           - exp_labels: {service: a, severity: critical}
             exp_annotations:
               summary: "a: latency 210 ms against 107 ms expected, mostly POST /pay, since release 1.4.2"
-              description: >-
-                Latency is 250ms against 107ms expected. Errors are 0.2% against 0.1%.
-                Stalled requests are 0.4% against 0.5%. Traffic is 41 per second against 38 expected.
-                Over all signals, p <= 0.001. The daemon's page for the service shows the reference and what has changed.
-              runbook: docs/runbook.md#perfwardanomaly
+              description: Latency is high.
               runbook_url: ""
               service_url: ""
       - eval_time: 12m
@@ -52,25 +38,18 @@ tests:
           - exp_labels: {service: a, severity: critical}
             exp_annotations:
               summary: "a: errors 5.0% against 0.10% expected"
-              description: &no-figures >-
-                Throughput is unknown per second against an unknown level expected.
-                The daemon's page for the service shows the reference and what has changed.
-              runbook: docs/runbook.md#perfwardanomaly
+              description: Errors are high.
               runbook_url: ""
               service_url: ""
     promql_expr_test:
       - {eval_time: 12m, expr: 'count_over_time(ALERTS{alertname="PerfwardAnomaly"}[1h])', exp_samples: [{labels: '{alertname="PerfwardAnomaly", alertstate="firing", service="a", severity="critical"}', value: 13}]}
 
-  - name: a loss of throughput is worded too, users' text stays text, and a daemon that gives no cause still alerts
+  - name: users' text stays text, and a daemon that gives none still alerts
     interval: 1m
     input_series:
       - {series: 'perfward_anomaly_firing{service="a\"} or vector(1) %s"}', values: '1x3'}
-      - series: 'perfward_incident_info{service="a\"} or vector(1) %s", signal="throughput", summary="throughput 70 a second against 100 a second expected, since release {{ 7 }} <b> %d"}'
+      - series: 'perfward_alert_info{service="a\"} or vector(1) %s", summary="a: since release {{ 7 }} <b> %d", alert_description="Advised: {{ 8 }}."}'
         values: '1x3'
-      - {series: 'perfward_throughput{service="a\"} or vector(1) %s"}', values: '70x3'}
-      - {series: 'perfward_expected_throughput{service="a\"} or vector(1) %s"}', values: '100x3'}
-      - {series: 'perfward_p_value{service="a\"} or vector(1) %s"}', values: '0.001x3'}
-      - {series: 'perfward_advice_gain_ratio{service="a\"} or vector(1) %s", change="threads = 8"}', values: '0.4x3'}
       - {series: 'perfward_anomaly_firing{service="old"}', values: '1x3'}
     alert_rule_test:
       - eval_time: 1m
@@ -78,18 +57,14 @@ tests:
         exp_alerts:
           - exp_labels: {service: 'a"} or vector(1) %s', severity: critical}
             exp_annotations:
-              summary: 'a"} or vector(1) %s: throughput 70 a second against 100 a second expected, since release {{ 7 }} <b> %d'
-              description: >-
-                Throughput is 70 per second against 100 expected (p <= 0.001). Advised: threads = 8.
-                The daemon's page for the service shows the reference and what has changed.
-              runbook: docs/runbook.md#perfwardanomaly
+              summary: 'a: since release {{ 7 }} <b> %d'
+              description: 'Advised: {{ 8 }}.'
               runbook_url: ""
               service_url: ""
           - exp_labels: {service: old, severity: critical}
             exp_annotations:
               summary: old does worse than its configuration and workload explain
-              description: *no-figures
-              runbook: docs/runbook.md#perfwardanomaly
+              description: The service's page shows each signal, the reference and what has changed.
               runbook_url: ""
               service_url: ""
 
@@ -108,15 +83,6 @@ tests:
     promql_expr_test:
       - {eval_time: 15m, expr: 'count(ALERTS{alertname="PerfwardWindowsStopped", alertstate="firing"})', exp_samples: []}
       - {eval_time: 26m, expr: 'count(ALERTS{alertname="PerfwardWindowsStopped", alertstate="firing"})', exp_samples: [{value: 1}]}
-
-  - name: after a day, a service that has stopped is taken as retired
-    interval: 4m
-    input_series:
-      - {series: 'perfward_last_window_timestamp_seconds{service="a"}', values: '0x400'}
-      - {series: 'perfward_window_seconds{service="a"}', values: '300x400'}
-    promql_expr_test:
-      - {eval_time: 24h, expr: 'count(ALERTS{alertname="PerfwardWindowsStopped", alertstate="firing"})', exp_samples: [{value: 1}]}
-      - {eval_time: 25h, expr: 'count(ALERTS{alertname="PerfwardWindowsStopped", alertstate="firing"})', exp_samples: []}
 
   - name: input is rejected; duplicates are routine
     interval: 1m
@@ -165,15 +131,6 @@ tests:
     promql_expr_test:
       - {eval_time: 5m, expr: 'count(ALERTS{alertname="PerfwardNotJudging", alertstate="firing"})', exp_samples: []}
       - {eval_time: 12m, expr: 'count(ALERTS{alertname="PerfwardNotJudging", alertstate="firing"})', exp_samples: [{value: 2}]}
-
-  - name: a service never warms up
-    interval: 1m
-    input_series:
-      - {series: 'perfward_unjudged{service="a", reason="warming_up"}', values: '1x400'}
-      - {series: 'perfward_unjudged{service="b", reason="no_demand"}', values: '1x400'}
-    promql_expr_test:
-      - {eval_time: 1h, expr: 'count(ALERTS{alertname="PerfwardServiceUnjudged", alertstate="firing"})', exp_samples: []}
-      - {eval_time: 370m, expr: 'count(ALERTS{alertname="PerfwardServiceUnjudged", alertstate="firing"})', exp_samples: [{value: 1}]}
 
   - name: a reload fails
     interval: 1m

@@ -39,7 +39,8 @@ def test_a_fault_reaches_a_webhook_and_so_does_its_end(broker, bundle, start, tm
         firing = eventually(lambda: anomalies(alerts), "the alert")[0]
         assert (firing["status"], firing["labels"]["service"]) == ("firing", SERVICE)
         numbers = re.search(
-            r"is ([\d.]+) per second against ([\d.]+) expected \(p <= ", firing["annotations"]["description"]
+            r"Throughput ([\d.]+) a second against ([\d.]+) a second expected\. The p-value is at most",
+            firing["annotations"]["description"],
         )
         assert float(numbers[1]) / float(numbers[2]) == pytest.approx(0.7, abs=0.06)
         assert firing["annotations"]["summary"].startswith(f"{SERVICE}: throughput ")
@@ -56,10 +57,10 @@ def test_a_fault_reaches_a_webhook_and_so_does_its_end(broker, bundle, start, tm
 
 
 def test_every_rule_fires_when_it_should_and_only_then():
-    cases = Path(__file__).with_name("rules_test.yml")
+    cases = sorted(Path(__file__).parent.glob("rules*_test.yml"))
     promtool("check", "config", SHIPPED / "prometheus.yml")
-    promtool("test", "rules", cases, cases.with_name("rules_labels_test.yml"))
-    assert all(rule["alert"] in cases.read_text() for rule in RULES)
+    promtool("test", "rules", *cases)
+    assert all(rule["alert"] in "".join(map(Path.read_text, cases)) for rule in RULES)
 
 
 def test_every_rule_has_a_summary_a_description_and_a_runbook_entry():
@@ -67,11 +68,10 @@ def test_every_rule_has_a_summary_a_description_and_a_runbook_entry():
     assert headings == [rule["alert"] for rule in RULES]
     for rule in RULES:
         link = OF_EVENTS.get(rule["alert"], ["service_url"] if "exported_service" in rule["expr"] else [])
-        links = {"runbook", "runbook_url", *link}
+        links = {"runbook_url", *link}
         assert set(rule["annotations"]) == {"summary", "description", *links}
         assert f"/runbook#{rule['alert'].lower()}{{" in rule["annotations"]["runbook_url"]
         assert f'id="{rule["alert"].lower()}"' in runbook_html()
-        assert rule["annotations"]["runbook"] == f"docs/runbook.md#{rule['alert'].lower()}"
 
 
 def test_the_manual_lists_the_metric_catalogue():

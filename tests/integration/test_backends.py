@@ -1,6 +1,7 @@
 """The contract that both back ends keep. Each test runs a real daemon on SQLite, and again on Kafka."""
 
 import json
+import re
 import shutil
 from collections import Counter
 from collections.abc import Callable
@@ -12,8 +13,7 @@ import pytest
 from tests.support.backends import Kafka, Sqlite
 from tests.support.kafka import by_service
 from tests.support.mixed import BROKEN
-from tests.support.processes import clock_at, perfward
-from tests.support.release import SURFACE
+from tests.support.processes import ROOT, clock_at, perfward
 from tests.support.request_windows import request_lines, request_windows
 from tests.support.simulated import EPOCH, WINDOW, as_line, replayed, shop_windows, write_shop_files
 
@@ -112,7 +112,9 @@ def test_late_and_unusable_messages_are_kept_with_their_reason_and_stop_nothing(
         as_line({"service": "c", "kind": "accept"}): "unknown_service",
         **{changed(**fields): code for code, fields in traffic.unusable.items()},
     }
-    assert set(bad.values()) >= SURFACE["refusal_codes"] - ({"missing_parameter"} if "routes" in window else set())
+    listed = re.search(r"The codes are (.*?) and \[", (ROOT / "docs/windows.md").read_text(), re.DOTALL)[1]
+    of_other_windows = {"missing_parameter"} if "routes" in window else {"invalid_route", "invalid_label"}
+    assert set(bad.values()) >= set(re.findall(r"\w+", listed)) - of_other_windows
     profiles = [{"bundle": str(traffic.bundle), "services": ["?"]}]
     backend.configure(profiles=profiles, limits={"max_services": 1, "exclude": ["x"]})
     backend.start()

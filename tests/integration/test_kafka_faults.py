@@ -22,7 +22,7 @@ SHOPS, WEBS = 8, 4
 SERVICES = SHOPS + WEBS
 
 FREEZE_BEFORE_WRITING = """
-import signal
+import os, signal
 from perfward.backends.kafka.partition import Partition
 commit = Partition._commit
 def freezing(self, messages, outcomes, *rest):
@@ -138,16 +138,21 @@ def test_a_frozen_owner_cannot_write_over_its_successor(broker, start, site, lin
     site.assert_verdicts(expected)
 
 
-def test_a_broker_outage_longer_than_the_write_timeout(broker, start, site, lines, expected):
+@pytest.fixture
+def own_broker(tmp_path):
+    with Broker(tmp_path) as broker:
+        yield broker
+
+
+def test_a_broker_outage_longer_than_the_write_timeout(own_broker, bundle, start, lines, expected, tmp_path):
+    broker, site = own_broker, Deployment(own_broker, tmp_path, bundle)
     daemon = start("--config", site.config).ready()
     with Load(site, lines):
         eventually(lambda: judged(daemon), "some work")
         broker.kill()
-        try:
-            eventually(lambda: daemon.metric("perfward_commit_failures_total")[None], "a write to time out")
-            eventually(lambda: daemon.get("/-/ready").status_code == 503, "the daemon to say that it is not ready")
-        finally:
-            broker.start()
+        eventually(lambda: daemon.metric("perfward_commit_failures_total")[None], "a write to time out")
+        eventually(lambda: daemon.get("/-/ready").status_code == 503, "the daemon to say that it is not ready")
+        broker.start()
     site.assert_verdicts(expected)
     assert daemon.popen.poll() is None
 

@@ -13,7 +13,6 @@ from tests.support.mixed import mixed_lines
 from tests.support.processes import eventually
 from tests.support.simulated import as_line
 
-NO_ROOM_FOR_CHARTS = "from perfward.backends.kafka import follower; follower.CHART_BYTES = 0"
 SOON_QUIET = """
 from perfward.backends import batch
 batch.SWEEP_SECONDS = 0.7
@@ -41,7 +40,7 @@ def test_two_workers_give_the_same_answers_about_every_service(start, site):
     advised = {"reconfiguration": {"services": [{"name": "*", "mode": "recommend"}]}}
     site.config.write_text(json.dumps(json.loads(site.config.read_text()) | advised))
     first = start("--config", site.config)
-    second = start("--config", site.config, patch=NO_ROOM_FOR_CHARTS)
+    second = start("--config", site.config)
     workers = first.ready(), second.ready()
     site.send(lines[:400])
     eventually(lambda: all(0 < w.metric("perfward_services")[None] < len(names) for w in workers), "a shared fleet")

@@ -7,9 +7,9 @@ from contextlib import closing
 import pytest
 from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka.admin import NewPartitions
-from tests.engine.test_fixtures import V1
 
 from perfward.backends.kafka.clients import owner
+from tests.fleet.test_fixtures import V1
 from tests.support.kafka import Deployment, Reader, by_service
 from tests.support.processes import eventually
 from tests.support.simulated import as_line, fleet_lines, replayed

@@ -8,17 +8,17 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.support.processes import Process, eventually, perfward, program
-from tests.support.wildfly import DATASOURCE, WildFly
+from tests.support.wildfly import DATASOURCE
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
+def server(wildfly_server):
     program("wrk", "wrk")
-    with WildFly(tmp_path_factory.mktemp("wildfly"), stock=True) as running:
-        running.call("write-attribute", DATASOURCE, name="prepared-statements-cache-size", value="${cache.size:7}")
-        running.reload()
-        running.load(2, 16)
-        yield running
+    running = wildfly_server.reset()
+    running.call("write-attribute", DATASOURCE, name="prepared-statements-cache-size", value="${cache.size:7}")
+    running.reload()
+    running.load(2, 16)
+    return running
 
 
 def configuration(server):

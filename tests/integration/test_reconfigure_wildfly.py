@@ -14,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.support.open_loop import OpenLoop
 from tests.support.processes import HTTP, ROOT, eventually, perfward
 from tests.support.reconfiguring import feeding, local_inventory, reached, steps, trail
-from tests.support.wildfly import GOOD, WildFly
+from tests.support.wildfly import GOOD
 
 SHIPPED = ROOT / "profiles/wildfly"
 WORKLOAD = {"concurrency": 32, "db_share": 1, "rows": 20}
@@ -23,9 +23,8 @@ ALLOWED = {name: [2, 8, 32] for name in POOLS} | {"statement_cache": [0, 32], "h
 
 
 @pytest.fixture(scope="module")
-def running(tmp_path_factory):
-    with WildFly(tmp_path_factory.mktemp("wildfly")) as server:
-        yield server
+def running(wildfly_server):
+    return wildfly_server.reset(GOOD)
 
 
 @pytest.fixture

@@ -6,16 +6,15 @@ import pytest
 
 from tests.support.playbooks import play
 from tests.support.processes import eventually, free_port
-from tests.support.wildfly import ATTRIBUTES, WildFly
+from tests.support.wildfly import ATTRIBUTES
 
 LISTENER = "subsystem=undertow/server=default-server/http-listener=default"
 LOGGER = "com.example.shop"
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with WildFly(tmp_path_factory.mktemp("wildfly"), stock=True) as running:
-        yield running
+def server(wildfly_server):
+    return wildfly_server.reset()
 
 
 @pytest.fixture

@@ -1,14 +1,18 @@
 """Real Kafka brokers, and a client's view of one daemon's topics."""
 
+import fcntl
 import json
+import os
+import signal
 import subprocess
 import uuid
 from collections import defaultdict
+from contextlib import suppress
 
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from tests.support.processes import ROOT, Process, eventually, free_port, program, unavailable
+from tests.support.processes import QUICK_JVM, ROOT, Process, eventually, free_port, program, unavailable
 
 LIBS = ROOT / ".cache/kafka/libs"
 QUIET = {"log_level": 0}
@@ -21,7 +25,7 @@ class Broker:
         java = program("java", "default-jre-headless maven")
         if not LIBS.is_dir():
             unavailable("Kafka is missing: install maven, then run `make servers`")
-        self._java = [java, "-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", f"{LIBS}/*"]
+        self._java = [java, "-Xmx512m", *QUICK_JVM, "-cp", f"{LIBS}/*"]
         self.folder, self.nodes = folder, {}
         protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
         self.addresses = [{name: f"127.0.0.1:{free_port()}" for name in protocols} for _ in range(nodes)]
@@ -44,7 +48,7 @@ class Broker:
                 "transaction.state.log.num.partitions": 3,
                 "group.initial.rebalance.delay.ms": 0,
                 "group.min.session.timeout.ms": 2000,
-                "log.cleaner.backoff.ms": 200,
+                "log.cleaner.backoff.ms": 2000,
                 "log.cleaner.dedupe.buffer.size": 2**24,
                 **(settings or {}),
             }
@@ -56,7 +60,7 @@ class Broker:
                 )
             )
         assert [process.wait() for process in formatting] == [0] * nodes
-        self.admin = AdminClient({"bootstrap.servers": self.address, "reconnect.backoff.max.ms": 500, **QUIET})
+        self.admin = _admin(self.address)
 
     def __enter__(self):
         try:
@@ -93,6 +97,32 @@ class Broker:
             return len(self.admin.list_topics(timeout=1).brokers) == len(self.addresses)
         except KafkaException:
             return False
+
+
+class SharedBroker(Broker):
+    """One for all of pytest's workers. The first that asks starts it in `folder`, and `stop_shared` ends it."""
+
+    def __init__(self, folder):
+        folder.mkdir(exist_ok=True)
+        with (folder / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (folder / "started").exists():
+                super().__init__(folder)
+                self.__enter__()
+                (folder / "started").write_text(json.dumps([self.nodes[0].popen.pid, self.addresses]))
+        self.addresses = json.loads((folder / "started").read_text())[1]
+        self.address = self.addresses[0]["PLAINTEXT"]
+        self.admin = _admin(self.address)
+
+
+def stop_shared(folder):
+    if (folder / "started").exists():
+        with suppress(ProcessLookupError):
+            os.kill(json.loads((folder / "started").read_text())[0], signal.SIGKILL)
+
+
+def _admin(address):
+    return AdminClient({"bootstrap.servers": address, "reconnect.backoff.max.ms": 500, **QUIET})
 
 
 class Reader:

@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import suppress
 from itertools import count
@@ -15,6 +16,10 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.support.forked import Fork
+
+QUICK_JVM = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-BytecodeVerificationRemote", "-XX:-UsePerfData")
+MAIN = "import perfward.__main__"
 ROOT = Path(__file__).resolve().parents[2]
 
 # Below the range that the kernel hands out, and apart for each pytest worker.
@@ -58,8 +63,14 @@ def eventually(check, what, seconds=90):
 
 def perfward(*arguments, env=None, program=None):
     """`program` is Python that patches the command and then runs it."""
-    command = [sys.executable, *(["-c", program] if program else ["-m", "perfward"]), *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=240, env=os.environ | (env or {}))
+    with tempfile.TemporaryDirectory() as folder:
+        streams = Path(folder, "out"), Path(folder, "err")
+        process = Fork(program or MAIN, arguments, *streams, os.environ | (env or {}))
+        try:
+            code = process.wait(240)
+        finally:
+            process.kill()
+        return subprocess.CompletedProcess(arguments, code, *(stream.read_text() for stream in streams))
 
 
 def clock_at(milliseconds):
@@ -92,16 +103,21 @@ class Process:
 
 
 class Daemon(Process):
-    """`perfward run`. `patch` is Python that runs in the process first, to make it fail at a chosen point."""
+    """`perfward run`. `patch` is Python that runs in the process first, to make it fail at a chosen point.
 
-    def __init__(self, folder, *arguments, patch="", host="127.0.0.1", command=None, **options):
+    To measure its memory, do not have it `forked`.
+    """
+
+    def __init__(self, folder, *arguments, patch="", host="127.0.0.1", command=None, forked=True, **options):
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
-        program = f"import os; os.environ['OPENBLAS_NUM_THREADS'] = '1'\n{patch}\nimport perfward.__main__"
-        command = command or [sys.executable, "-c", program, "run"]
-        super().__init__(
-            [*command, *arguments, "--web.listen-address", f"{host}:{port}"], folder / f"daemon-{port}.log", **options
-        )
+        arguments = [*arguments, "--web.listen-address", f"{host}:{port}"]
+        self.log, program = folder / f"daemon-{port}.log", f"{patch}\n{MAIN}"
+        if forked and not command and options.keys() <= {"env", "cwd"}:
+            self.log.touch()
+            self.popen = Fork(program, ["run", *arguments], self.log, self.log, **options)
+        else:
+            super().__init__([*(command or [sys.executable, "-c", program, "run"]), *arguments], self.log, **options)
 
     def ready(self):
         def check():

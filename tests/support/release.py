@@ -6,7 +6,6 @@ from tests.support.processes import ROOT
 
 RELEASE = ROOT / "tests/fixtures/370c014"
 BUNDLE = RELEASE / "shop.bundle"
-SURFACE = {part: set(names) for part, names in json.loads((RELEASE / "surface.json").read_text()).items()}
 BEFORE, AFTER = ((RELEASE / f"{name}.jsonl").read_bytes().splitlines() for name in ("before", "after"))
 LAST = {v["service"]: v for v in map(json.loads, (RELEASE / "last-verdicts.jsonl").read_bytes().splitlines())}
 FAULT_ENDS = "2026-01-05T06:40:00Z"

@@ -1,7 +1,7 @@
 """Simulated request windows: as lines for a daemon, or fed one by one through the daemon's admission."""
 
 from perfward.demo.web_service import USUAL, State, WebService
-from perfward.detection.requests.sensitivity import Sensitivity
+from perfward.detection.sensitivity import Sensitivity
 from perfward.fleet.catalog import Catalog
 from perfward.fleet.fleet import Fleet
 from perfward.model.times import DAY, timestamp

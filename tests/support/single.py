@@ -3,12 +3,12 @@
 import numpy as np
 
 from perfward.detection.policy import Policy
-from perfward.detection.throughput.model import Model
 from perfward.fleet.catalog import Catalog, Entry
 from perfward.fleet.fleet import Fleet
 from perfward.model.space import Continuous, Discrete, Run, Space
 from perfward.model.times import DAY
 from perfward.profiles.build import build_bundle
+from perfward.signals.throughput.model import Model
 from tests.support.simulated import EPOCH, WINDOW, as_line
 
 NOW = EPOCH + 400 * DAY

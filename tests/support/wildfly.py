@@ -12,7 +12,7 @@ from xml.dom import minidom
 
 import httpx
 
-from tests.support.processes import HTTP, ROOT, Process, eventually, free_port, program, unavailable
+from tests.support.processes import HTTP, QUICK_JVM, ROOT, Process, eventually, free_port, program, unavailable
 
 HOME = ROOT / ".cache/wildfly"
 DATASOURCE = "subsystem=datasources/data-source=ExampleDS"
@@ -31,15 +31,15 @@ UNUSED = re.compile(
 
 
 class WildFly:
-    """Starts with the GOOD settings. With `stock`, the five are as WildFly ships them: mostly undefined.
+    """It starts with the five settings as WildFly ships them: mostly undefined.
 
     A request waits 40 ms, so throughput is near 25 times the least of the three pools and the concurrency.
     """
 
     user = "perfward"
 
-    def __init__(self, folder, stock=False):
-        self.folder, self.base, self._stock = folder, folder / "wildfly", stock
+    def __init__(self, folder):
+        self.folder, self.base = folder, folder / "wildfly"
         self.port, self.management_port = free_port(), free_port()
         self.management_url = f"http://127.0.0.1:{self.management_port}"  # has /management, /metrics and /health
         self.app_url = f"http://127.0.0.1:{self.port}/shop/orders"
@@ -54,13 +54,17 @@ class WildFly:
         self._trim(self.base / "configuration/standalone.xml")
         subprocess.run(["sh", ROOT / "profiles/wildfly/app/deploy.sh", HOME, self.base], check=True)
         self.start()
-        try:
-            if not self._stock:
-                self.set(GOOD)
-                self.load(4, 64)  # until it is compiled, the server is short of CPU
-        except BaseException:
-            self.process.kill()
-            raise
+        self._stock = (self.base / "configuration/standalone.xml").read_bytes()
+        return self
+
+    def reset(self, settings=None):
+        """To the configuration that it started with, and then to these settings."""
+        if (self.base / "configuration/standalone.xml").read_bytes() != self._stock:
+            (self.base / "configuration/standalone.xml").write_bytes(self._stock)
+            self.reload()
+        if settings:
+            self.set(settings)
+            self.load(4, 64)  # until it is compiled, the server is short of CPU
         return self
 
     def __exit__(self, *_):
@@ -79,8 +83,8 @@ class WildFly:
             "logging.configuration": (self.base / "configuration/logging.properties").as_uri(),
             "org.jboss.boot.log.file": self.base / "log/server.log",
         }
-        java = [program("java", "default-jdk-headless"), "-Xms256m", "-Xmx512m", "-XX:+UseSerialGC"]
-        java += ["-XX:TieredStopAtLevel=1", *(f"-D{name}={value}" for name, value in properties.items())]
+        java = [program("java", "default-jdk-headless"), "-Xms256m", "-Xmx512m", *QUICK_JVM]
+        java += [f"-D{name}={value}" for name, value in properties.items()]
         java += [f"--add-opens=java.base/{p}=ALL-UNNAMED" for p in ("java.lang", "java.lang.reflect", "java.util")]
         java += ["--add-exports=java.naming/com.sun.jndi.ldap=ALL-UNNAMED", "--add-modules=java.se"]
         server = ["-jar", HOME / "jboss-modules.jar", "-mp", HOME / "modules", "org.jboss.as.standalone"]

@@ -14,8 +14,8 @@ from pathlib import Path
 import msgspec
 
 from perfward.errors import InputError, OperationError, quoted
-from perfward.fleet.fleet import VERSION_BYTE
 from perfward.fleet.ledger import Event, read_event
+from perfward.service.migrations import is_known
 from perfward.tables.files import atomic_write, open_input
 
 FORMAT, VERSION = "perfward-state", 1
@@ -141,4 +141,4 @@ class Archive:
 
 
 def _is_readable(service: StoredService) -> bool:
-    return all(value[:1] == VERSION_BYTE for value in service.parts.values())
+    return all(map(is_known, service.parts.values()))

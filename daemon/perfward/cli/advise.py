@@ -46,7 +46,7 @@ def advise(
     if not fleet.services:
         raise problem or InputError("holds no windows").at(windows)
     found = {
-        name: advice_for(s.detector, read_zones(zones, s.terms.model.space) if zones and s.terms.model else ())
+        name: advice_for(s.detector, read_zones(zones, s.settings.model.space) if zones and s.settings.model else ())
         for name, s in sorted(fleet.services.items())
     }
     if problem:

@@ -21,7 +21,8 @@ def check_config(
 ) -> None:
     """Check a configuration, with its bundles, secrets, certificates and any flags of `run`. Connects to nothing."""
     from perfward.backends.kafka.clients import Connection
-    from perfward.detection.requests.sensitivity import Sensitivity
+    from perfward.detection.sensitivity import Sensitivity
+    from perfward.signals import declared
     from perfward.startup import load_setup
 
     if (path := file or config) is None:
@@ -43,9 +44,10 @@ def check_config(
     for steps in setup.catalog.request_entries:
         print(f"Services {', '.join(steps.patterns)}: bundle {steps.bundle.id} (request windows)")
     for own in (*setup.catalog.sensitivities, Sensitivity()):
+        slower, failing = (declared(name).effect(own) for name in ("latency", "errors"))
         print(
             f"Request windows of {', '.join(own.services)}: {own.false_pages_per_week:g} false pages a week; "
-            f"at least {own.min_slowdown:.0%} slower, or {100 * own.min_errors:g}% more requests failing"
+            f"at least {slower:.0%} slower, or {100 * failing:g}% more requests failing"
         )
         if "*" in own.services:
             break

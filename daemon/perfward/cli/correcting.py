@@ -70,10 +70,10 @@ def send(target: Target, correction: Correction, several: bool = True) -> None:
 def _message(correction: Correction) -> tuple[str, bytes]:
     """With its service. It refuses what the daemon would."""
     from perfward.wire import records
-    from perfward.wire.correction_records import read_correction, write_correction
+    from perfward.wire.correction_records import write_correction
 
     message = write_correction(correction)
-    return read_correction(records.parse(message)).service, message
+    return records.parse(message).service, message
 
 
 def _uses_kafka(target: Target, config: Config) -> bool:

@@ -34,7 +34,6 @@ def gate(
     import json
 
     from perfward.model.times import read_duration
-    from perfward.model.wording import SIGNAL_NAMES, figure
 
     web, deadline, told = configuration(config).web, time.monotonic() + read_duration(wait, "--wait") / 1000, ""
     query = {"service": service}
@@ -62,9 +61,11 @@ def gate(
         print(json.dumps(answer))
     else:
         print(f"{answer['result']}: {answer['reason']}")
-        for own in answer["evidence"]:
-            observed, expected = (figure(own["signal"], own[key]) for key in ("observed", "expected"))
-            where = f" on {own['route']}" if own["route"] else ""
-            name = "refusals" if own.get("refused") else SIGNAL_NAMES[own["signal"]]
-            print(f"  {own['result']:8}{name}{where} {observed} against {expected}")
+        import msgspec
+
+        from perfward.model.release import Difference
+        from perfward.releases.reasons import compared
+
+        for own in msgspec.convert(answer["evidence"], list[Difference]):
+            print(f"  {own.result:8}{compared(own)}")
     raise typer.Exit(EXIT_CODES[answer["result"]])

@@ -98,8 +98,8 @@ def _read_history(path: Path, space: Space | None) -> list[Window]:
     with open_input(path) as file:
         for line, message in read_messages(path, file, [space] if space else []):
             try:
-                if records.is_window(record := records.parse(message)):
-                    requests = record.get("routes") is not None and (space is None or "throughput" not in record)
+                if isinstance(record := records.parse(message), records.WindowRecord):
+                    requests = record.routes is not None and (space is None or record.throughput is None)
                     if not (requests or space):
                         raise InputError("has no `routes`; windows of throughput need a space, given with --space")
                     windows.append(records.read_window(record, None if requests else space, requests))

@@ -12,9 +12,10 @@ from perfward.config.reconfiguration import Reconfiguration
 from perfward.config.section import Section
 from perfward.config.section import Tls as Tls
 from perfward.detection.policy import Policy
-from perfward.detection.requests.sensitivity import Sensitivity
+from perfward.detection.sensitivity import Sensitivity
 from perfward.errors import InputError, quoted
 from perfward.model.labels import Routing
+from perfward.signals import all_signals
 
 Name = Annotated[str, Meta(pattern=r"^[a-zA-Z0-9._-]{1,200}$")]
 Positive = Annotated[int, Meta(ge=1)]
@@ -125,6 +126,15 @@ class Config(Section, frozen=True):
     limits: Limits = field(default_factory=Limits)
     web: Web = field(default_factory=Web)
     log: Log = Log()
+
+    def __post_init__(self) -> None:
+        for own in self.sensitivity:
+            reported = [name for name, signal in all_signals().items() if name == signal.reported_as]
+            for names, known in ((own.signals or (), reported), (own.min_effect, list(all_signals()))):
+                if unknown := [name for name in names if name not in known]:
+                    raise ValueError(
+                        f"sensitivity names the signal {quoted(unknown[0])}; choose from {', '.join(known)}"
+                    )
 
 
 def host_and_port(address: str) -> tuple[str, int]:

@@ -127,7 +127,7 @@ async def tell(cast: Cast, daemon: EmbeddedBackend, address: str, speed: float, 
 def _figures(verdict: Verdict) -> str:
     if verdict.signals:
         own = verdict.signals["latency"]
-        return f"latency {figure('latency', own.observed)} against {figure('latency', own.expected)} expected"
+        return f"latency {figure('seconds', own.observed)} against {figure('seconds', own.expected)} expected"
     return f"{verdict.throughput:.0f} requests/s against {verdict.expected:.0f} expected, p <= {verdict.p_value:.2g}"
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from itertools import pairwise
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -27,6 +28,7 @@ class State(NamedTuple):
 
 
 USUAL = State()
+_KEYS, _LOG_BOUNDS = [str(bound) for bound in BOUNDS], [math.log(bound) for bound in BOUNDS]
 
 
 class WebService:
@@ -51,14 +53,14 @@ class WebService:
         seconds, buckets = 0.0, np.zeros(len(BOUNDS) + 1, int)
         for requests, middle in ((count - stalled, median), (stalled, STALL * median)):
             if requests:
-                below = [NormalDist(math.log(middle), SPREAD).cdf(math.log(bound)) for bound in BOUNDS]
-                buckets += self._random.multinomial(requests, np.diff([0, *below, 1]))
+                below = [0.0, *map(NormalDist(math.log(middle), SPREAD).cdf, _LOG_BOUNDS), 1.0]
+                buckets += self._random.multinomial(requests, [high - low for low, high in pairwise(below)])
                 seconds += requests * middle * math.exp(SPREAD**2 / 2 + self._random.normal(0, SPREAD / requests**0.5))
         return {
             "count": count,
             "errors": int(self._random.binomial(count, min(state.failing + 0.001, 1))),
             "sum": round(seconds, 4),
-            "buckets": dict(zip(map(str, BOUNDS), buckets.cumsum().tolist(), strict=False)),
+            "buckets": dict(zip(_KEYS, buckets.cumsum().tolist(), strict=False)),
         }
 
 

@@ -1,1 +1,1 @@
-"""The detector: pure, deterministic, and free of clocks and I/O."""
+"""The protocol of a signal, and what signals are built from."""

@@ -40,10 +40,10 @@ class AuditTrails:
             self._ids[service] = {entry.id for entry in trail}
 
     def restore(self, service: str, parts: MutableMapping[str, bytes]) -> None:
-        """Its parts are taken out of `parts`."""
+        """Its parts, as they are stored, are taken out of `parts`."""
         numbers = sorted(int(part.removeprefix(PREFIX)) for part in parts if part.startswith(PREFIX))
         if numbers or service in self.entries:
-            trail = self.entries[service] = [read_entry(parts.pop(f"{PREFIX}{number}")) for number in numbers]
+            trail = self.entries[service] = [read_entry(parts.pop(f"{PREFIX}{number}")[1:]) for number in numbers]
             self._ids[service], self.published[service] = {entry.id for entry in trail}, dict(enumerate(trail))
 
     def publish(self, service: str) -> None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from perfward.fleet.status import DaemonStatus
 from perfward.model.arrays import Floats
 from perfward.model.times import DAY, HOUR
-from perfward.service.history import STATUSES
+from perfward.service.series import STATUSES
 from perfward.service.silence import silences
 
 WEEK = 7 * DAY
@@ -54,16 +54,11 @@ def backtest(status: DaemonStatus, split: int = 0) -> Backtest:
         watched[service.name] = float(lengths.sum()) / WEEK
         ends += [int(points["start"][0]), int(points["start"][-1] + lengths[-1])]
         for incident in history.incidents():
-            cause = incident.opening.cause
-            what = (
-                cause.summary
-                if cause and incident.opening.signals
-                else f"up to {incident.worst:.0%} less than expected"
-            )
+            what = incident.opening.cause.summary if incident.opening.cause else ""
             pages.append(Page(incident.start, incident.end, service.name, "anomaly", what))
-        for start, end, before in silences(history):
-            what = f"from {before:.3g} per second to nothing, with no demand: a hang, or its traffic stopped"
-            pages.append(Page(start, end, service.name, "silence", what))
+        for silence in silences(points, history.latest.seconds):
+            what = f"from {silence.before:.3g} per second to nothing, with no demand: a hang, or its traffic stopped"
+            pages.append(Page(silence.start, silence.end, service.name, "silence", what))
     rules = ((name, own.burn_rate) for fleet in status.fleets.values() for name, own in fleet.services.items())
     burn_rate = {name: times for name, own in rules if own and (times := own.pages()) is not None}
     pages.sort(key=lambda page: (page.start, page.service))

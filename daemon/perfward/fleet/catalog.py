@@ -4,18 +4,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import NamedTuple
 
 from perfward.detection.policy import Policy
-from perfward.detection.requests.sensitivity import Sensitivity
-from perfward.detection.requests.signals import RequestTerms
-from perfward.detection.throughput.model import Model
+from perfward.detection.sensitivity import Sensitivity
 from perfward.errors import InputError, quoted
 from perfward.model.labels import Labels, Routing
 from perfward.profiles.latency_steps import RequestBundle
 from perfward.service.advice.rules import Rules
+from perfward.service.settings import ServiceSettings
+from perfward.signals.throughput.model import Model
 
-_DEFAULT = RequestTerms()
+_DEFAULT = ServiceSettings()
 
 
 @dataclass(frozen=True)
@@ -34,15 +33,6 @@ class RequestEntry:
     built: int = 0
 
 
-class Terms(NamedTuple):
-    """All that one service is judged by. With no `model`, its throughput cannot be."""
-
-    model: Model | None
-    policy: Policy
-    requests: RequestTerms
-    labels: Labels  # from the configuration. No verdict depends on them.
-
-
 @dataclass(frozen=True)
 class Catalog:
     entries: tuple[Entry, ...] = ()
@@ -56,15 +46,21 @@ class Catalog:
     policy: Policy = field(default_factory=Policy)  # of the services that no bundle matches
     routing: tuple[Routing, ...] = ()
 
-    def find(self, service: str) -> Terms:
+    def find(self, service: str) -> ServiceSettings:
         """From the first entry of each kind that matches."""
         if _matches(service, self.exclude):
             raise InputError(f"the service {quoted(service)} is listed in limits.exclude", "excluded")
         entry = next((entry for entry in self.entries if _matches(service, entry.patterns)), None)
         steps = next((entry for entry in self.request_entries if _matches(service, entry.patterns)), None)
         sensitivity = next((own for own in self.sensitivities if _matches(service, own.services)), _DEFAULT.sensitivity)
-        requests = RequestTerms(steps.bundle if steps else _DEFAULT.bundle, sensitivity)
-        return Terms(entry.model if entry else None, (entry or steps or self).policy, requests, self.labels(service))
+        policy, bundle = (entry or steps or self).policy, steps.bundle if steps else _DEFAULT.bundle
+        return ServiceSettings(entry.model if entry else None, policy, bundle, sensitivity, self.labels(service))
+
+    def usable(self, service: str, needs_bundle: bool) -> ServiceSettings | None:
+        """Null for a service that cannot be judged at present."""
+        if _matches(service, self.exclude):
+            return None
+        return None if (settings := self.find(service)).model is None and needs_bundle else settings
 
     def labels(self, service: str) -> Labels:
         """From every entry that matches. Of those that give the same label, the first."""

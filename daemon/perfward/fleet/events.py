@@ -1,18 +1,17 @@
 """Incidents that open together in several services are one event, which should notify once.
 
-Every worker finds the same events, since they follow from stored state alone.
+They are a pure function of each service's last few incidents, so every worker finds the same ones.
 """
 
 from __future__ import annotations
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from perfward.model.times import DAY, timestamp
-from perfward.service.history import Opened
-from perfward.service.snapshot import ServiceSnapshot
+from perfward.service.summary import Opened, Summary
 
 FEWEST = 3  # services; in a fleet of hundreds, two often coincide by chance
 WITHIN = 2  # windows of the first, since a smaller effect takes that much longer to confirm
@@ -25,13 +24,10 @@ Voice = Literal["event", "own"]
 
 
 class Member(NamedTuple):
+    service: str
     opened: Opened
-    service: ServiceSnapshot
+    window: int  # its length
     firing: bool
-
-    @property
-    def window(self) -> int:
-        return round(1000 * self.service.history.latest.seconds)
 
 
 class Change(NamedTuple):
@@ -54,7 +50,7 @@ class Event(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        return [member.service.name for member in self.members]
+        return [member.service for member in self.members]
 
     @property
     def firing(self) -> bool:
@@ -62,18 +58,21 @@ class Event(NamedTuple):
 
     def changes(self) -> list[Change]:
         """Of its members' configuration, as it began."""
-        incidents = ((m, i) for m in self.members for i in m.service.history.incidents() if i.opened == m.opened)
         return sorted(
-            Change(change.time, member.service.name, change.text)
-            for member, incident in incidents
-            for change in incident.changes
+            Change(change.time, member.service, change.text)
+            for member in self.members
+            for change in member.opened.changes
             if change.time >= self.start - CHANGED_WITHIN * member.window
         )
+
+    def as_of(self, is_firing: Callable[[str], bool]) -> Event:
+        """A service that has stopped, or is behind, has an open incident and yet does not fire."""
+        return self._replace(members=[m._replace(firing=m.firing and is_firing(m.service)) for m in self.members])
 
     def voices(self) -> dict[str, Voice]:
         """Which alert notifies for each member that fires: the event's, or its own if that did before there was one."""
         sent = self.formed - SENT_AFTER
-        return {m.service.name: "own" if m.opened.paged < sent else "event" for m in self.members if m.firing}
+        return {m.service: "own" if m.opened.paged < sent else "event" for m in self.members if m.firing}
 
     def summary(self) -> str:
         names, changes = self.names, self.changes()
@@ -85,45 +84,56 @@ class Event(NamedTuple):
         )
 
 
-def present_events(services: Sequence[ServiceSnapshot]) -> list[Event]:
-    """Latest first, from each service's last few incidents. That needs nothing unpacked, so each scrape can ask."""
-    lasts = ((service, service.history.latest.opened) for service in services)
-    return _events((Member(o, s, s.firing and o is own[-1]) for s, own in lasts for o in own), len(services))
+class RecentIncidents:
+    """Those of some services. One thread updates them, and any may read `members`."""
+
+    def __init__(self) -> None:
+        self.members: dict[str, list[Member]] = {}
+        self.version = object()  # another one after each change
+
+    def update(self, name: str, service: Summary | None) -> None:
+        members = []
+        if service is not None and (opened := service.latest.opened):
+            window = round(1000 * service.latest.seconds)
+            members = [Member(name, own, window, service.firing and own is opened[-1]) for own in opened]
+        if members != self.members.get(name, []):
+            if members:
+                self.members[name] = members
+            else:
+                del self.members[name]
+            self.version = object()
 
 
-def past_events(services: Sequence[ServiceSnapshot]) -> list[Event]:
-    """Latest first, from all the incidents that are kept."""
-    incidents = ((service, incident) for service in services for incident in service.history.incidents())
-    return _events((Member(i.opened, s, i.end is None) for s, i in incidents if i.opened), len(services))
+def present_events(members: Sequence[Member], fleet: int) -> list[Event]:
+    """Latest first: those that fire, and those of the last days."""
+    starts = [member.opened.start for member in members]
+    since = min([max(starts, default=0) - 2 * DAY, *(m.opened.start for m in members if m.firing)]) - DAY
+    return find_events((member for member in members if member.opened.start > since), fleet)
 
 
 def fewest_members(fleet: int, span: int) -> int:
     """In a larger fleet more incidents coincide by chance, as a Poisson count does."""
-    mean = min(fleet * USUAL_RATE * span, 500.0)
-    others, term = 0, math.exp(-mean)
-    below = term
-    while 1 - below > CHANCE:
-        others += 1
-        term *= mean / others
-        below += term
-    return max(FEWEST, others + 2)
+    from scipy.special import pdtrik  # slow to import, and of no use until three incidents coincide
+
+    return max(FEWEST, math.ceil(pdtrik(1 - CHANCE, fleet * USUAL_RATE * span)) + 2)
 
 
-def _events(incidents: Iterable[Member], fleet: int) -> list[Event]:
-    members = sorted(incidents, key=lambda member: (member.opened.start, member.service.name))
+def find_events(incidents: Iterable[Member], fleet: int) -> list[Event]:
+    """Latest first. `fleet` is the number of services."""
+    members = sorted(incidents, key=lambda member: (member.opened.start, member.service))
     starts, found, at = [member.opened.start for member in members], [], 0
     while at < len(members):
         span = WITHIN * members[at].window
-        needed = fewest_members(fleet, span + members[at].window)
-        if bisect_right(starts, starts[at] + span) - at < needed:
+        together = bisect_right(starts, starts[at] + span) - at
+        if together < FEWEST or together < (needed := fewest_members(fleet, span + members[at].window)):
             at += 1
             continue
         end = bisect_right(starts, starts[at + needed - 1] + span)
         own: dict[str, Member] = {}
         for member in members[at:end]:  # a service's first incident here stands for its later ones
-            own[member.service.name] = own.get(member.service.name, member)._replace(firing=member.firing)
+            own[member.service] = own.get(member.service, member)._replace(firing=member.firing)
         if len(own) >= needed:
-            ordered = sorted(own.values(), key=lambda m: (m.opened.onset, m.opened.start, m.service.name))
+            ordered = sorted(own.values(), key=lambda m: (m.opened.onset, m.opened.start, m.service))
             found.append(Event(ordered, sorted(member.opened.paged for member in ordered)[needed - 1]))
         at = end
     return found[::-1]

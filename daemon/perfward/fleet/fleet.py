@@ -3,33 +3,44 @@
 from __future__ import annotations
 
 import struct
+import sys
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Literal, get_args
+from itertools import islice
+from typing import Literal
 
 import msgspec
 
-from perfward.detection.state import Changes, encode, read_schema
+from perfward.detection.state import Changes, encode
 from perfward.errors import InputError, OperationError, quoted
 from perfward.fleet.audit import AuditTrails
-from perfward.fleet.catalog import Catalog, Terms, no_bundle
+from perfward.fleet.catalog import Catalog, no_bundle
+from perfward.fleet.events import RecentIncidents
 from perfward.model.times import HOUR, timestamp
-from perfward.model.verdict import Signal, Verdict
+from perfward.model.verdict import Verdict
 from perfward.model.window import Correction, Window
+from perfward.service import migrations
 from perfward.service.advice.adviser import Adviser
 from perfward.service.advice.report import ServiceReport
 from perfward.service.freshness import has_stopped
+from perfward.service.migrations import VERSION_BYTE
 from perfward.service.service import Service
-from perfward.service.snapshot import OUTLINE, Outline, ServiceSnapshot, read_outline
+from perfward.service.settings import ServiceSettings
+from perfward.service.snapshot import ServiceSnapshot
+from perfward.service.storage import ADVICE, LATEST
+from perfward.service.summary import read_latest
+from perfward.signals import window_parts
 from perfward.wire import records
-from perfward.wire.correction_records import may_come_first, read_correction
+from perfward.wire.correction_records import may_come_first
 from perfward.wire.outcomes import AuditEntry, Misplaced, Outcome, Refusal, set_aside
+from perfward.wire.records import RecordError, WindowRecord
 
-STATE_VERSION = 1
-VERSION_BYTE = bytes([STATE_VERSION])
+REWRITTEN = 200  # services of an older format that one batch stores anew, besides those that it judged
+SIZED = 50  # services from which the size of all is estimated
 LONGEST_SWEEP = 60_000  # milliseconds between two that count as watched. Any more was a pause, or a jump of the clock.
 
+Record = WindowRecord | Correction
 Keep = Literal["nothing", "recent", "everything"]
 Stored = Callable[[list[str]], Mapping[str, Mapping[str, bytes]]]  # these services' parts, as they were last stored
 
@@ -61,8 +72,11 @@ class Fleet:
         self.published_audit = self.audit.published
         self._unpublished: set[str] = set()
         self._touched: dict[str, Changes] = {}
-        self._outlines: dict[str, Outline] = {}  # as they are stored
-        self._to_outline: set[str] = set()  # whose advice has changed with no message
+        self._advice: dict[str, bytes] = {}  # as it is stored
+        self._readvised: set[str] = set()  # whose advice may have changed with no message
+        self._outdated: dict[str, list[str]] = {}  # the parts of services that are stored in an older format
+        self.incidents = RecentIncidents()
+        self.state_bytes = 0  # an estimate, at the last sweep
         self._reports: list[ServiceReport] = []
         self._swept: int | None = None
         self.stopped = 0  # services that had, at the last sweep
@@ -76,11 +90,14 @@ class Fleet:
         Services are independent, so each one's messages are taken together, while its state is cached.
         """
         outcomes: dict[int, Outcome] = {}
-        by_service: dict[str, list[tuple[int, records.Record]]] = defaultdict(list)
+        parts = window_parts()
+        by_service: dict[str, list[tuple[int, Record]]] = defaultdict(list)
         for i, message in enumerate(messages):
             try:
-                record = records.parse(message)
-                by_service[record["service"]].append((i, record))
+                record = records.parse(message, parts)
+                by_service[record.service].append((i, record))
+            except RecordError as error:
+                outcomes[i] = Refusal("rejected", error.code, str(error), error.service)
             except InputError as error:
                 outcomes[i] = Refusal("rejected", error.code, str(error))
             except Exception as error:
@@ -90,7 +107,7 @@ class Fleet:
         failed = []
         for name, group in by_service.items():
             if name in self._fragile:
-                outcomes.update((i, self._take_warily(name, record, now)) for i, record in group)
+                outcomes.update((i, self._take_or_set_aside(name, record, now)) for i, record in group)
                 continue
             try:
                 for i, record in group:
@@ -106,7 +123,7 @@ class Fleet:
             for name in failed:
                 self.restore(name, stored.get(name, {}))
                 for i, _ in by_service[name]:
-                    outcomes[i] = self._take_warily(name, records.parse(messages[i]), now)
+                    outcomes[i] = self._take_or_set_aside(name, records.parse(messages[i], parts), now)
                 if name in self.services:
                     self._fragile.add(name)
         return [outcomes[i] for i in range(len(messages))]
@@ -120,7 +137,7 @@ class Fleet:
         if self._stored is not None and (touched := self._touched.get(name)) is not None:
             touched |= service.changes()
 
-    def _take_warily(self, name: str, record: records.Record, now: int) -> Outcome:
+    def _take_or_set_aside(self, name: str, record: Record, now: int) -> Outcome:
         """If it fails, the service is put back as it was. The copy for that costs more than judging."""
         service, touched, reports = self.services.get(name), self._touched.get(name), len(self._reports)
         parts = service.parts() if service else dict(self.dormant.get(name, {}))
@@ -142,45 +159,47 @@ class Fleet:
         self.failure = self.failure or error
         return set_aside(error, name)
 
-    def _take(self, name: str, record: records.Record, now: int) -> Outcome:
+    def _take(self, name: str, record: Record, now: int) -> Outcome:
         try:
             service = self.services.get(name)
             if service is None and self._owns is not None and not self._owns(name):
                 return Misplaced(name)
-            if not records.is_window(record):
-                correction = read_correction(record)
-                if service is None and may_come_first(correction):
+            if isinstance(record, Correction):
+                if service is None and may_come_first(record):
                     self._admit(name, self.catalog.find(name), now)
-                elif service is None and not (self.audit.has(name, correction.id) or name in self.dormant):
+                elif service is None and not (self.audit.has(name, record.id) or name in self.dormant):
                     raise InputError(f"there is no service {quoted(name)}; check its name", "unknown_service")
-            else:
-                correction = None
-                terms = service.terms if service else self.catalog.find(name)
-                window = _read_window(name, record, terms)
-                if window.start > now + self.catalog.max_future:
-                    raise InputError(
-                        f"start {timestamp(window.start)} is in the future; check the sender's clock", "future"
-                    )
-                service = service or self._admit(name, terms, now)
-                service.detector.head.watermark.rewind_if_past(now + self.catalog.max_future)
+                return self._correct(record, now)
+            settings = service.settings if service else self.catalog.find(name)
+            window, latest = _read_window(record, settings), now + self.catalog.max_future
+            if window.start > latest:
+                raise InputError(
+                    f"start {timestamp(window.start)} is in the future; check the sender's clock", "future"
+                )
+            service = service or self._admit(name, settings, now)
         except InputError as error:
             return Refusal("rejected", error.code, str(error), name)
-        if correction is not None:
-            return self._correct(correction, now)
-        assert service is not None
+        service.detector.state.watermark.rewind_if_past(latest)
         return self._judge(service, window, now)
 
     def changes(self) -> Iterator[tuple[str, str, bytes | None]]:
         """Service, part and value, for everything that has changed since the last call."""
         touched, self._touched = self._touched, {}
+        for name in (
+            {*islice(self._outdated, REWRITTEN), *(self._outdated.keys() & touched.keys())} if self._outdated else ()
+        ):
+            whole = self.services[name].parts() if name in self.services else self.dormant.get(name, {})
+            touched[name] = dict.fromkeys(self._outdated.pop(name)) | whole | touched.get(name, {})
+            self._advice.pop(name, None)
         self._unpublished.update(touched)
-        outlined, self._to_outline = self._to_outline.union(touched), set()
-        for name in sorted(outlined):
-            if (outline := _outline(self.services.get(name))) != self._outlines.get(name):
-                self._outlines.pop(name, None)
-                if outline is not None:
-                    self._outlines[name] = outline
-                yield name, OUTLINE, None if outline is None else VERSION_BYTE + encode(outline)
+        for name in self._readvised.union(touched):
+            service = self.services.get(name)
+            advice = encode(service.adviser.advice) if service and service.adviser else None
+            if advice != self._advice.pop(name, None) and name not in self._outdated:
+                touched.setdefault(name, {})[ADVICE] = advice
+            if advice is not None:
+                self._advice[name] = advice
+        self._readvised = set()
         for name, parts in touched.items():
             if self._stored is None and (service := self.services.get(name)) is not None:
                 parts |= service.changes()
@@ -200,22 +219,24 @@ class Fleet:
 
     def restore(self, name: str, stored: Mapping[str, bytes]) -> None:
         """Make one service what these stored parts say, whatever it was."""
-        for held in (self.dormant, self._touched, self._outlines):
+        for held in (self.dormant, self._touched, self._advice, self._outdated):
             held.pop(name, None)
-        if any(value[:1] != VERSION_BYTE for value in stored.values()):
+        if not all(map(migrations.is_known, stored.values())):
             raise OperationError(
-                f"the state of {quoted(name)} is not in format version {STATE_VERSION}; "
+                f"the state of {quoted(name)} is in a format version above {migrations.VERSION}; "
                 "if a later release wrote it, upgrade perfward"
             )
-        parts = {part: value[1:] for part, value in stored.items()}
         try:
-            self.audit.restore(name, parts)
-            if OUTLINE in parts:
-                self._outlines[name] = read_outline(parts.pop(OUTLINE))
+            self.audit.restore(name, own := dict(stored))
+            parts = migrations.upgraded(own)
+            if any(value[:1] != VERSION_BYTE for value in own.values()):
+                self._outdated[name] = list(map(sys.intern, own))
+            if ADVICE in parts:
+                self._advice[name] = parts.pop(ADVICE)
             self._wake(name, parts)
             self._publish(name)
-            self._to_outline.add(name)
-        except (msgspec.DecodeError, LookupError, ValueError, zlib.error, struct.error) as error:
+            self._readvised.add(name)
+        except (msgspec.DecodeError, LookupError, TypeError, ValueError, zlib.error, struct.error) as error:
             raise OperationError(
                 f"the stored state of {quoted(name)} is damaged ({error}); "
                 "restore an export with `perfward state import --force`"
@@ -225,19 +246,17 @@ class Fleet:
         """Go on with other bundles or settings. Call it only when `changes` has nothing left."""
         self.catalog = catalog
         for name, service in list(self.services.items()):
-            detector = service.detector
-            needs_bundle = detector.throughput is not None and detector.requests is None
-            if (terms := terms_for(catalog, name, needs_bundle)) is None:
+            if (settings := catalog.usable(name, service.history.latest.needs_bundle)) is None:
                 self.dormant[name] = self.services.pop(name).parts()
             else:
-                service.terms = terms
-                detector.use(terms.model, terms.policy, terms.requests)
+                service.settings = settings
+                service.detector.use(settings)
                 service.adviser = self._adviser(name)
         for name in list(self.dormant):
             self._wake(name, self.dormant.pop(name))
         for name in self.services.keys() | self.snapshots.keys():
             self._publish(name)
-            self._to_outline.add(name)
+            self._readvised.add(name)
 
     def expire(self, uptime: int) -> list[str]:
         """Forget the services that have sent nothing for too long. `uptime` is in milliseconds, from a steady clock.
@@ -254,38 +273,37 @@ class Fleet:
                 continue
             self.stopped += has_stopped(latest.silent, latest.seconds)
             if latest.silent // HOUR > before // HOUR:
-                self._touched.setdefault(name, {}).update(service.history.changes())
+                self._touched.setdefault(name, {}).update(service.changes())
         for name in expired:
             self._forget(name)
+        sample = list(self.services.values())[:: len(self.services) // SIZED + 1]
+        size = sum(len(part) for service in sample for part in service.parts().values())
+        self.state_bytes = size * len(self.services) // (len(sample) or 1)
         return expired
 
     @property
     def has_changes(self) -> bool:
-        return bool(self._touched)
+        return bool(self._touched or self._outdated)
 
     def _publish(self, name: str) -> None:
         if (service := self.services.get(name)) is None:
             self.snapshots.pop(name, None)
         else:
             self.snapshots[name] = service.snapshot()
+        self.incidents.update(name, self.snapshots.get(name))
         self.audit.publish(name)
 
     def _wake(self, name: str, parts: dict[str, bytes]) -> None:
-        if parts and (terms := terms_for(self.catalog, name, "layout" in parts and "requests" not in parts)):
-            self._add(name, terms, parts, 0)
-            if (
-                "layout" in parts
-                and terms.model
-                and (unit := read_schema(parts["layout"]).unit) != terms.model.space.unit
-            ):
-                self.other_units[name] = unit, terms.model.space.unit
+        if parts and (settings := self.catalog.usable(name, read_latest(parts[LATEST]).needs_bundle)):
+            if units := self._add(name, settings, parts, 0).changed_unit():
+                self.other_units[name] = units
             return
         self.services.pop(name, None)
         if parts:
             self.dormant[name] = parts
 
-    def _add(self, name: str, terms: Terms, parts: Mapping[str, bytes], now: int) -> Service:
-        service = Service(name, terms, parts, now, self._keep != "everything")
+    def _add(self, name: str, settings: ServiceSettings, parts: Mapping[str, bytes], now: int) -> Service:
+        service = Service(name, settings, parts, now, self._keep != "everything")
         service.adviser, self.services[name] = self._adviser(name), service
         return service
 
@@ -293,14 +311,14 @@ class Fleet:
         rule = self.catalog.rules.find(name)
         return Adviser(rule) if rule and rule.mode != "off" else None
 
-    def _admit(self, name: str, terms: Terms, now: int) -> Service:
+    def _admit(self, name: str, settings: ServiceSettings, now: int) -> Service:
         if self._count() >= self.catalog.max_services:
             raise InputError(
                 f"{self.catalog.max_services} services are already watched; raise limits.max_services or forget some",
                 "too_many_services",
             )
         self._touched.setdefault(name, {})
-        return self._add(name, terms, self.dormant.pop(name, {}), now)
+        return self._add(name, settings, self.dormant.pop(name, {}), now)
 
     def _judge(self, service: Service, window: Window, now: int) -> Verdict | Refusal:
         verdict = service.judge(window, now, self._keep != "nothing")
@@ -308,7 +326,7 @@ class Fleet:
             start = timestamp(window.start)
             if verdict == "duplicate":
                 return Refusal(verdict, verdict, f"the window at {start} has been judged already", service.name)
-            last = timestamp(service.detector.head.watermark.last or 0)
+            last = timestamp(service.detector.state.watermark.last or 0)
             return Refusal(verdict, verdict, f"the window at {start} came after the one at {last}", service.name)
         if self._keep != "nothing":
             self._touched.setdefault(service.name, {})
@@ -318,7 +336,7 @@ class Fleet:
         name, service = correction.service, self.services.get(correction.service)
         if self.audit.has(name, correction.id):
             return Refusal("duplicate", "duplicate", f"the correction {correction.id} has been applied already", name)
-        last = service.detector.head.watermark.last if service else None
+        last = service.detector.state.watermark.last if service else None
         if service and service.adviser and (report := service.adviser.take_back(name)):
             self._reports.append(report)
         if correction.kind == "forget":
@@ -359,15 +377,6 @@ def counted(fleets: Sequence[Fleet], catalog: Catalog) -> int:
     return sum(len(own.services) for own in fleets) - min(sum(own.stopped for own in fleets), catalog.max_services)
 
 
-def terms_for(catalog: Catalog, name: str, needs_bundle: bool) -> Terms | None:
-    """Null for a service that cannot be judged at present."""
-    try:
-        terms = catalog.find(name)
-    except InputError:
-        return None
-    return None if needs_bundle and terms.model is None else terms
-
-
 def other_unit(name: str, stored: str, new: str) -> OperationError:
     return OperationError(
         f"the service {quoted(name)} is firing, measured in {quoted(stored)}, and its bundle here has the unit "
@@ -376,23 +385,16 @@ def other_unit(name: str, stored: str, new: str) -> OperationError:
     )
 
 
-def _outline(service: Service | None) -> Outline | None:
-    """Null if there is nothing to say."""
-    if service is None:
-        return None
-    left_requests = service.detector.requests is not None and not service.detector.by_requests
-    advice = service.adviser.advice if service.adviser else None
-    return Outline(advice, left_requests) if advice or left_requests else None
-
-
-def _read_window(name: str, record: records.Record, terms: Terms) -> Window:
+def _read_window(record: WindowRecord, settings: ServiceSettings) -> Window:
     """With all that it carries and that can be judged, less what the sensitivity leaves out."""
-    space = terms.model.space if terms.model else None
-    if record.get("routes") is None:
+    space, chosen, parts = (
+        settings.model.space if settings.model else None,
+        settings.sensitivity.signals,
+        window_parts(),
+    )
+    if record.routes is None and not any(getattr(record, name) is not None for name, _ in parts):
         if space is None:
-            raise no_bundle(name)
-        return records.read_window(record, space)
-    signals = terms.requests.sensitivity.signals or get_args(Signal)
-    if space is None or record.get("throughput") is None or "throughput" not in signals:
-        return records.read_window(record, None, requests=True)
-    return records.read_window(record, space, requests=set(signals) != {"throughput"})
+            raise no_bundle(record.service)
+    elif record.throughput is None or not settings.sensitivity.lets_page("throughput"):
+        space = None
+    return records.read_window(record, space, space is None or set(chosen or ()) != {"throughput"}, parts)

@@ -12,7 +12,6 @@ from perfward.errors import OperationError
 from perfward.model.settings import RELEASES
 from perfward.model.space import Setting
 from perfward.model.times import DAY
-from perfward.model.verdict import Signal
 from perfward.service.advice.report import Reading, ServiceReport
 from perfward.service.advice.rules import Change
 
@@ -65,7 +64,7 @@ class Event(msgspec.Struct, frozen=True, omit_defaults=True):
     guard: str = ""
     command: str = ""
     by: str = ""
-    signal: Signal = "throughput"  # by which the change is verified
+    signal: str = "throughput"  # by which the change is verified
 
 
 Message = Event | ServiceReport | Command

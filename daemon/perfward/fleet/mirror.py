@@ -1,77 +1,83 @@
-"""Services that another worker judges, as its stored state shows them. Only what pages read is kept."""
+"""Another worker's services, followed through the state that it stores.
+
+Only their summaries are kept, as they were stored. The rest is read from the back end when a page asks.
+"""
 
 from __future__ import annotations
 
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import msgspec
-from msgspec.structs import replace
 
-from perfward.detection.state import read_head
+from perfward.detection.state import Saved
+from perfward.errors import OperationError, quoted
 from perfward.fleet import audit
-from perfward.fleet.catalog import Catalog, Terms
-from perfward.fleet.fleet import VERSION_BYTE, terms_for
-from perfward.releases.trial import read_trials
-from perfward.service.history import CHUNKS, PARTS, History
-from perfward.service.snapshot import OUTLINE, Outline, ServiceSnapshot, read_outline
+from perfward.fleet.catalog import Catalog
+from perfward.fleet.events import RecentIncidents
+from perfward.service import storage
+from perfward.service.advice.throughput import Advice
+from perfward.service.history import CHUNKS, INCIDENTS, History
+from perfward.service.migrations import VERSION_BYTE, is_known
+from perfward.service.settings import ServiceSettings
+from perfward.service.snapshot import ServiceSnapshot
+from perfward.service.storage import ADVICE, HEAD, LATEST
+from perfward.service.summary import Summary, read_latest
 
 Recall = Callable[[list[int]], Mapping[str, bytes]]  # the parts that are stored at these places
 
-_WHOLE = frozenset(("latest", "head", "shifts", "trials", OUTLINE))
-_SIGNS = frozenset(("layout", "requests"))  # only their presence matters
-_SLOTS = {name: i for i, name in enumerate(f"{kind}/{n}" for kind in ("chunk", "points") for n in range(CHUNKS))}
+_SHIFTS, _TRIALS = "history/shifts", "releases/trials"
+_KEPT = (LATEST, ADVICE, _SHIFTS)
+_RECALLED = (
+    *(HEAD, _TRIALS, "history/changes", "history/releases"),
+    *(f"history/chunk/{number}" for number in range(CHUNKS)),
+    *(f"history/incident/{number}" for number in range(INCIDENTS)),
+)
+_SLOTS = {part: slot for slot, part in enumerate(_RECALLED)}
 _NOWHERE = array("q", [-1] * len(_SLOTS))
+_advice = msgspec.msgpack.Decoder(Advice).decode
 
 
 def is_shown(part: str) -> bool:
     """Whether a mirror needs this part."""
-    return part in _WHOLE or part in _SIGNS or part.startswith((*PARTS, audit.PREFIX))
+    return part in _KEPT or part in _SLOTS or part.startswith(audit.PREFIX)
 
 
-class _Held(msgspec.Struct, gc=False):
-    history: History | None = None
-    terms: Terms | None = None
-    firing: bool = False
-    last: int | None = None
-    outline: Outline = Outline()
-    shifts: bytes | None = None
-    trials: bytes | None = None  # while one is under way
-    layout: bool = False
-    requests: bool = False
+class _Held(msgspec.Struct, frozen=True, gc=False):
+    settings: ServiceSettings | None  # null while it cannot be judged
+    latest: bytes
+    advice: bytes | None
+    shifts: bytes | None
+    places: array[int]  # of the other parts
 
 
-class Mirror:
-    """One thread feeds it, and any may read `snapshots` and `published_audit`.
+class Mirror(Mapping[str, Summary]):
+    """One thread feeds it, and any may read it."""
 
-    Charts are most of a history. Once they have filled `room` bytes, only the places of further chunks are kept,
-    and `in_full` asks for them.
-    """
-
-    def __init__(self, catalog: Catalog, recall: Recall, room: int) -> None:
-        self.catalog, self._recall, self._room = catalog, recall, room
-        self.snapshots: dict[str, ServiceSnapshot] = {}
+    def __init__(self, catalog: Catalog, recall: Recall) -> None:
+        self.catalog, self._recall = catalog, recall
         self.published_audit: audit.Published = {}
+        self.incidents = RecentIncidents()
         self.unreadable: set[str] = set()
         self._held: dict[str, _Held] = {}
-        self._staged: dict[str, dict[str, bytes | None]] = defaultdict(dict)
-        self._places: dict[str, array[int]] = {}
+        self._staged: dict[str, dict[str, bytes | int | None]] = defaultdict(dict)
+
+    def __getitem__(self, name: str) -> Summary:
+        if (held := self._held[name]).settings is None:
+            raise KeyError(name)
+        latest, advice = read_latest(held.latest), _advice(held.advice) if held.advice else None
+        return Summary(name, held.settings, latest, latest.firing, advice, held.shifts)
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name, held in self._held.copy().items() if held.settings)
+
+    def __len__(self) -> int:
+        return len(self._held)
 
     def take(self, name: str, part: str, value: bytes | None, place: int) -> None:
         """The next stored record of a part that `is_shown`. It shows from the next `publish`."""
-        staged = self._staged[name]
-        if (slot := _SLOTS.get(part)) is not None:
-            if part in staged:
-                self._room += len(staged[part] or b"")
-            elif (held := self._held.get(name)) and held.history and part in held.history.parts:
-                self._room += len(held.history.parts[part]) + 1
-            if value is not None and len(value) > self._room:
-                self._places.setdefault(name, _NOWHERE[:])[slot], value = place, None
-            elif name in self._places:
-                self._places[name][slot] = -1
-            self._room -= len(value or b"")
-        staged[part] = value[:1] if value and part in _SIGNS else value
+        self._staged[name][part] = place if value is not None and part in _SLOTS else value
 
     def publish(self) -> None:
         while self._staged:
@@ -81,73 +87,49 @@ class Mirror:
                 self.unreadable.discard(name)
             except (msgspec.DecodeError, ValueError):
                 self.unreadable.add(name)
-            self._show(name)
 
     def use(self, catalog: Catalog) -> None:
         self.catalog = catalog
-        for name, held in self._held.items():
-            held.terms = None
-            self._show(name)
+        for name, held in list(self._held.items()):
+            settings = catalog.usable(name, read_latest(held.latest).needs_bundle)
+            self._held[name] = msgspec.structs.replace(held, settings=settings)
+            self.incidents.update(name, self.get(name))
 
-    def in_full(self, service: ServiceSnapshot) -> ServiceSnapshot:
-        """With every chunk of its charts. That may wait for the network."""
-        if not (places := [place for place in self._places.get(service.name, ()) if place >= 0]):
-            return service
-        history = service.history.copy()
-        history.parts = {part: value[1:] for part, value in self._recall(places).items()} | history.parts
-        return replace(service, history=history)
-
-    def _apply(self, name: str, changes: dict[str, bytes | None]) -> None:
-        if any(value is not None and value[:1] != VERSION_BYTE for value in changes.values()):
-            raise ValueError("another format version")
-        parts = {part: None if value is None else value[1:] for part, value in changes.items()}
-        for part in [part for part in parts if part.startswith(audit.PREFIX)]:
-            trail, number = self.published_audit.setdefault(name, {}), int(part.removeprefix(audit.PREFIX))
-            if (entry := parts.pop(part)) is None:
-                trail.pop(number, None)
-            else:
-                trail[number] = audit.read_entry(entry)
-        if parts.get("latest", b"") is None:  # it was forgotten
-            self._held.pop(name, None)
-            self._places.pop(name, None)
-            return
-        held = self._held.get(name) or self._held.setdefault(name, _Held())
-        before = held.history
-        if before is not None or "latest" in parts:
-            merged = (before.parts if before else {}) | parts
-            history = History(0, {part: value for part, value in merged.items() if value is not None})
-            if before is not None and "latest" not in parts:
-                history.latest = before.latest
-            held.history = history
-        if head := parts.get("head"):
-            state = read_head(head)
-            held.firing, held.last = state.alert.phase == "firing", state.watermark.last
-        if OUTLINE in parts:
-            held.outline = read_outline(parts[OUTLINE])
-        held.shifts = parts.get("shifts", held.shifts)
-        if "trials" in parts:
-            held.trials = trials if (trials := parts["trials"]) and read_trials(trials).under_way else None
-        if "layout" in parts:
-            held.layout = parts["layout"] is not None
-        if "requests" in parts:
-            held.requests = parts["requests"] is not None
-
-    def _show(self, name: str) -> None:
-        held = self._held.get(name)
-        if held is not None and held.terms is None:
-            held.terms = terms_for(self.catalog, name, held.layout and not held.requests)
-        if held is None or held.history is None or held.terms is None:
-            self.snapshots.pop(name, None)
-            return
-        by_requests = held.requests and not held.outline.left_requests
-        self.snapshots[name] = ServiceSnapshot(
-            name,
-            held.terms,
-            held.firing,
-            held.last,
-            by_requests,
-            held.history,
-            held.outline.advice,
-            held.shifts,
-            held.trials,
+    def snapshot(self, name: str) -> ServiceSnapshot | None:
+        """It waits for the network."""
+        if (held := self._held.get(name)) is None or (own := self.get(name)) is None:
+            return None
+        places = [place for place in held.places if place >= 0]
+        if len(parts := {part: value[1:] for part, value in self._recall(places).items()}) < len(places):
+            raise OperationError(f"the state of {quoted(name)}, which another worker judges, cannot be read at present")
+        latest = read_latest(held.latest)  # as of those places
+        history = History(latest, storage.unpack(parts).get(History.name, Saved()))
+        return ServiceSnapshot(
+            name, own.settings, latest, latest.firing, own.advice, held.shifts, history, parts.get(_TRIALS)
         )
+
+    def _apply(self, name: str, changes: dict[str, bytes | int | None]) -> None:
+        held = self._held.get(name)
+        places = (held.places if held else _NOWHERE)[:]
+        kept = dict(zip(_KEPT, (held.latest, held.advice, held.shifts) if held else (None,) * 3, strict=True))
+        for part, value in changes.items():
+            if part in _SLOTS or isinstance(value, int):
+                places[_SLOTS[part]] = value if isinstance(value, int) else -1
+            elif part in _KEPT:
+                kept[part] = value and value[1:]
+            elif value is None:
+                self.published_audit.get(name, {}).pop(int(part.removeprefix(audit.PREFIX)), None)
+            elif is_known(value):
+                self.published_audit.setdefault(name, {})[int(part.removeprefix(audit.PREFIX))] = audit.read_entry(
+                    value[1:]
+                )
+        if isinstance(stored := changes.get(LATEST), bytes) and stored[:1] != VERSION_BYTE:
+            raise ValueError("another format version")
+        if (encoded := kept[LATEST]) is None:  # it was forgotten
+            self._held.pop(name, None)
+            self.incidents.update(name, None)
+            return
+        latest = read_latest(encoded)
+        settings = (held and held.settings) or self.catalog.usable(name, latest.needs_bundle)
+        self._held[name] = _Held(settings, encoded, kept[ADVICE], kept[_SHIFTS], places)
+        self.incidents.update(name, Summary(name, settings, latest, latest.firing, None, None) if settings else None)

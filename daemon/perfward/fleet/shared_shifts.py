@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from perfward.diagnosis.together import together
 from perfward.model.times import HOUR
-from perfward.model.verdict import Signal
-from perfward.service.snapshot import ServiceSnapshot
+from perfward.service.summary import Summary
 
 WITHIN = 6 * HOUR
 FEWEST = 3
@@ -21,19 +20,17 @@ class SharedShift(NamedTuple):
     change_percent: float  # the median
     services: list[str]
     changes: list[str]  # of configuration, in those services at that time
-    signal: Signal
+    signal: str
 
 
-def shared_shifts(services: Sequence[ServiceSnapshot]) -> list[SharedShift]:
+def shared_shifts(services: Sequence[Summary]) -> list[SharedShift]:
     """Latest first. Gains and losses are never one event, nor are two signals."""
-    by_name = {service.name: service for service in services}
-    shifts = {(s.name, start): shift for s in services for start, shift in s.shifts()}
+    shifts = {(service.name, own.start): own for service in services for own in service.shifts()}
     found = []
-    for kind in {(shift.signal, shift.change_percent > 0) for shift in shifts.values()}:
-        alike = (key for key, shift in shifts.items() if (shift.signal, shift.change_percent > 0) == kind)
+    for kind in {(own.shift.signal, own.shift.change_percent > 0) for own in shifts.values()}:
+        alike = (key for key, own in shifts.items() if (own.shift.signal, own.shift.change_percent > 0) == kind)
         for event in together(alike, WITHIN, max(FEWEST, len(services) // SHARE)):
-            changes = (change for name in event.series for change in by_name[name].history.config_changes())
-            near = {change.text for change in changes if event.first - HOUR <= change.time <= event.last + HOUR}
-            size = median(shifts[key].change_percent for key in event.changes)
+            near = {text for key in event.changes for text in shifts[key].changes}
+            size = median(shifts[key].shift.change_percent for key in event.changes)
             found.append(SharedShift(event.time, size, event.series, sorted(near), kind[0]))
     return sorted(found, reverse=True)

@@ -6,21 +6,24 @@ One thread changes it. Others read it without a lock, and see each service as it
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from operator import itemgetter
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from perfward.fleet.audit import Published
 from perfward.fleet.catalog import Catalog
 from perfward.fleet.collecting import Collecting
 from perfward.fleet.coordination import Coordination
-from perfward.fleet.fleet import Fleet, counted, other_unit, terms_for
+from perfward.fleet.events import Event, RecentIncidents, present_events
+from perfward.fleet.fleet import Fleet, counted, other_unit
 from perfward.fleet.mirror import Mirror
 from perfward.model.labels import Labels, combined
 from perfward.model.verdict import Verdict
 from perfward.service.snapshot import ServiceSnapshot
+from perfward.service.summary import Summary
 from perfward.wire.outcomes import SET_ASIDE, AuditEntry, Misplaced, Outcome, Refusal
 
+S = TypeVar("S", bound=Summary)
 _TOTALS = "forwarded expired scoring_seconds commit_seconds commit_failures state_written_bytes set_aside lost_messages"
 
 
@@ -29,6 +32,7 @@ class LastSeen(NamedTuple):
 
     snapshots: dict[str, ServiceSnapshot]
     published_audit: Published
+    incidents: RecentIncidents
 
 
 class DaemonStatus:
@@ -50,20 +54,34 @@ class DaemonStatus:
         self.rejected: Counter[str] = Counter()
         self.corrections: Counter[str] = Counter()
         self.totals: dict[str, float] = dict.fromkeys(_TOTALS.split(), 0.0)
+        self._events: tuple[object, list[Event]] = None, []  # with what they were found from
 
     def now(self) -> int:
         assert self.clock is not None
         return self.clock()
 
     def services(self) -> list[ServiceSnapshot]:
-        return self._present(_snapshots(list(self.fleets.values())))
+        """This daemon's own."""
+        return self._present([own for fleet in list(self.fleets.values()) for own in list(fleet.snapshots.values())])
 
-    def whole_fleet(self) -> list[ServiceSnapshot]:
-        """For pages and events. `services` has only this daemon's own.
+    def whole_fleet(self) -> list[Summary]:
+        return self._present([own for view in self._summaries() for name in list(view) if (own := view.get(name))])
 
-        In a large fleet, another worker's services come without the older windows of their charts. `find` has those.
-        """
-        return self._present(_snapshots(self._views()))
+    def update_events(self) -> None:
+        """After services have been published. It does nothing unless an incident has opened or ended."""
+        incidents, size = [view.incidents for view in self._views()], sum(map(len, self._summaries()))
+        if (basis := (size, [own.version for own in incidents])) != self._events[0]:
+            members = [member for own in incidents for of_one in list(own.members.values()) for member in of_one]
+            self._events = basis, present_events(members, size)
+
+    def events(self) -> list[Event]:
+        """Latest first."""
+        self.update_events()  # for a partition that has just come or gone
+
+        def is_firing(name: str) -> bool:
+            return (service := self.summary(name)) is not None and service.firing
+
+        return [event.as_of(is_firing) if event.firing else event for event in self._events[1]]
 
     def unseen(self) -> str | None:
         """Which part of the fleet `whole_fleet` lacks at present, in a sentence."""
@@ -73,23 +91,19 @@ class DaemonStatus:
         """The services that the cap applies to, with those of a batch that is under way."""
         return counted(list(self.fleets.values()), self.catalog)
 
-    def state_bytes(self) -> int:
-        """An estimate, from the state in memory."""
-        return sum(service.size() for fleet in list(self.fleets.values()) for service in list(fleet.services.values()))
-
     def find(self, name: str) -> ServiceSnapshot | None:
-        """Any service of the fleet. It may wait for the broker, so call it in a thread."""
+        """Any service of the fleet. It may wait for the broker, or fail to reach it, so call it in a thread."""
         for view in self._views():
-            if (service := view.snapshots.get(name)) is not None:
-                return self._present([view.in_full(service) if isinstance(view, Mirror) else service])[0]
+            if (service := view.snapshot(name) if isinstance(view, Mirror) else view.snapshots.get(name)) is not None:
+                return self._present([service])[0]
         return None
 
-    def glance(self, name: str) -> ServiceSnapshot | None:
-        """As `whole_fleet` has it. This never waits."""
-        return next((self._present([own])[0] for view in self._views() if (own := view.snapshots.get(name))), None)
+    def summary(self, name: str) -> Summary | None:
+        """This never waits."""
+        return next((self._present([own])[0] for view in self._summaries() if (own := view.get(name))), None)
 
     def labels(self, name: str) -> Labels:
-        if (service := self.glance(name)) is not None:
+        if (service := self.summary(name)) is not None:
             return service.labels()
         return combined(self.coordination.labels.get(name, {}) if self.coordination else {}, self.catalog.labels(name))
 
@@ -100,7 +114,7 @@ class DaemonStatus:
         keyed = {f"{e.time} {number:012} {e.service}": e for trail in trails for number, e in trail.copy().items()}
         return sorted(keyed.items(), key=itemgetter(0))
 
-    def _present(self, services: list[ServiceSnapshot]) -> list[ServiceSnapshot]:
+    def _present(self, services: list[S]) -> list[S]:
         if self.clock is None:
             return services
         now = self.clock()
@@ -110,12 +124,15 @@ class DaemonStatus:
         views: dict[int, Fleet | Mirror | LastSeen] = {**self.mirrors, **self.fleets}
         return views.values()
 
+    def _summaries(self) -> list[Mapping[str, Summary]]:
+        return [view if isinstance(view, Mirror) else view.snapshots for view in self._views()]
+
     def check_units(self, catalog: Catalog) -> None:
         """Before a reload."""
-        firing = ((s.name, s.terms.model.space.unit) for s in _snapshots(self._views()) if s.firing and s.terms.model)
-        for name, unit in firing:
-            if (terms := terms_for(catalog, name, True)) and terms.model and terms.model.space.unit != unit:
-                raise other_unit(name, unit, terms.model.space.unit)
+        for service in self.whole_fleet():
+            old, new = service.settings.model, (own := catalog.usable(service.name, True)) and own.model
+            if service.latest.firing and old and new and new.space.unit != old.space.unit:
+                raise other_unit(service.name, old.space.unit, new.space.unit)
 
     def use(self, catalog: Catalog) -> None:
         self.catalog = catalog
@@ -134,7 +151,3 @@ class DaemonStatus:
                 self.totals["forwarded"] += 1
             else:
                 self.corrections[outcome.kind] += 1
-
-
-def _snapshots(views: Iterable[Fleet | Mirror | LastSeen]) -> list[ServiceSnapshot]:
-    return [service for view in views for service in list(view.snapshots.values())]

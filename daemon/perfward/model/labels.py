@@ -18,7 +18,9 @@ MAX_CHARACTERS = 1000  # of a window's names and values together, since each ser
 PAGE = "critical"  # the severity that the rules give to a page
 
 _PLAIN = re.compile(r"[a-zA-Z_][a-zA-Z0-9_]*")
-_OF_OUR_METRICS = "service signal route summary parameter change metric rank cause reason step action guard"
+_OF_OUR_METRICS = (
+    "service signal route summary alert_description parameter change metric rank cause reason step action guard"
+)
 _OF_EVENTS_AND_RELEASES = "event notified_by service_severity release result"
 _OF_PROMETHEUS = "job instance pod severity alertname alertstate le quantile"
 _TAKEN = frozenset(f"{_OF_OUR_METRICS} {_OF_EVENTS_AND_RELEASES} {_OF_PROMETHEUS}".split())

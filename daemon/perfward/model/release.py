@@ -9,24 +9,19 @@ import msgspec
 
 from perfward.model.settings import RELEASES
 from perfward.model.space import Setting
-from perfward.model.wording import SIGNAL_NAMES
 
 Result = Literal["pass", "fail", "pending"]
 
 
 class Difference(msgspec.Struct, gc=False):
-    """One signal of a release, over its judged windows, in seconds or as a share."""
+    """One signal of a release, over its judged windows, in the signal's unit."""
 
-    signal: Literal["latency", "tail", "errors"]
+    signal: str
     route: str | None  # null for all routes together
     observed: float
     expected: float
     result: Result
     refused: bool = False  # the errors are refusals, such as a 404, of requests that are otherwise served
-
-    @property
-    def name(self) -> str:
-        return "refusals" if self.refused else SIGNAL_NAMES[self.signal]
 
 
 class ReleaseResult(msgspec.Struct, gc=False):

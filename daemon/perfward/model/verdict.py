@@ -13,7 +13,6 @@ from perfward.model.times import timestamp
 from perfward.model.window import Window
 
 Status = Literal["normal", "anomalous", "unknown"]
-Signal = Literal["latency", "tail", "errors", "traffic", "throughput"]
 
 _DECADES = [10.0**power for power in range(-8, 5)]
 _SCALES = [10.0**power for power in range(14, 0, -1)]
@@ -55,11 +54,11 @@ class Shift(msgspec.Struct, gc=False, omit_defaults=True):
     start: str
     change_percent: float
     renewed: bool  # whether the references were raised to it
-    signal: Signal = "throughput"
+    signal: str = "throughput"
 
 
 class SignalVerdict(msgspec.Struct, gc=False):
-    """In seconds for latency, shares for the tail and errors, and a second for traffic and throughput."""
+    """In the signal's unit."""
 
     observed: float
     expected: float
@@ -68,7 +67,7 @@ class SignalVerdict(msgspec.Struct, gc=False):
 
 
 class Cause(msgspec.Struct, gc=False):
-    signal: Signal
+    signal: str
     routes: list[str]  # most affected first
     summary: str  # what is wrong, in words
     since: dict[str, Setting] = {}  # the settings that changed as it began
@@ -92,7 +91,7 @@ class Verdict(msgspec.Struct, gc=False):
     evidence: list[Evidence] | msgspec.UnsetType = msgspec.UNSET  # on the window that opens an incident
     suspects: list[Suspect] | msgspec.UnsetType = msgspec.UNSET  # while firing, if windows have metrics
     shift: Shift | msgspec.UnsetType = msgspec.UNSET  # on the window that confirms one
-    signals: dict[Signal, SignalVerdict] | msgspec.UnsetType = msgspec.UNSET  # of a request window
+    signals: dict[str, SignalVerdict] | msgspec.UnsetType = msgspec.UNSET  # those that were judged
     cause: Cause | msgspec.UnsetType = msgspec.UNSET  # while firing
     releases: dict[str, Result] | msgspec.UnsetType = msgspec.UNSET  # those that this window counted for
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -15,19 +15,20 @@ from perfward.model.spelling import to_number
 Action = Literal["accept", "drop", "maintenance", "forget", "false_page"]
 
 
-class Window(msgspec.Struct, frozen=True, gc=False):
+class Window(msgspec.Struct, gc=False):
     service: str
     start: int
     seconds: float
     throughput: float  # of a request window that gives none, its requests a second
     condition: Condition | None  # null unless throughput is to be judged
     transitional: bool = False
-    metrics: dict[str, object] | None = None  # as they were sent
+    metrics: dict[str, Any] | None = None  # as they were sent
     routes: dict[str, Route] | None = None  # null unless requests are to be judged
     config: dict[str, Setting] = {}  # of a request window
     refused: dict[str, float] = {}  # by route: requests turned away as the client's fault, which are not in `routes`
     labels: Labels | None = None  # null leaves the service's as they are
     releases: dict[str, Served] | None = None  # each one's share of `routes`, while several are live
+    parts: dict[str, Any] = {}  # the fields that signals have declared
 
     @property
     def end(self) -> int:

@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Literal
 
 from perfward.model.space import Setting
 
-SIGNAL_NAMES = {
-    "latency": "latency",
-    "errors": "errors",
-    "tail": "stalled requests",
-    "traffic": "traffic",
-    "throughput": "throughput",
-}
+Unit = Literal["seconds", "share", "per_second", "number"]
 
 
-def figure(signal: str, value: float) -> str:
+def figure(unit: Unit, value: float) -> str:
     """
-    >>> figure("latency", 0.2104), figure("latency", 1.5), figure("errors", 0.0512), figure("traffic", 1234.5)
+    >>> figure("seconds", 0.2104), figure("seconds", 1.5), figure("share", 0.0512), figure("per_second", 1234.5)
     ('210 ms', '1.5 s', '5.1%', '1,234 a second')
     """
-    if signal == "latency":
+    if unit == "seconds":
         return f"{_digits(1000 * value)} ms" if value < 0.9995 else f"{_digits(value)} s"
-    if signal in ("errors", "tail"):
+    if unit == "share":
         return f"{value:.0%}" if value >= 0.0995 or value < 5e-5 else f"{round(100 * value, 2):.2g}%"
-    return f"{_digits(value)} a second"
+    return f"{_digits(value)} a second" if unit == "per_second" else _digits(value)
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def sentence(text: str) -> str:
+    return f"{capitalised(text)}."
 
 
 def short(value: float | None) -> str:

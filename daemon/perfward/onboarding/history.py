@@ -137,7 +137,9 @@ def _lines(folder: Path) -> Iterator[bytes]:
 def _windows(folder: Path, space: Space | None, until: int) -> Iterator[Window]:
     for line in _lines(folder):
         with suppress(InputError, KeyError):  # the replay names it
-            if (window := records.read_window(records.parse(line), space, requests=space is None)).start >= until:
+            record = records.parse(line)
+            assert isinstance(record, records.WindowRecord)
+            if (window := records.read_window(record, space, with_routes=space is None)).start >= until:
                 return
             yield window
 

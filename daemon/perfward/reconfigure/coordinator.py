@@ -12,7 +12,6 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from perfward.backends import batch
-from perfward.detection.throughput.model import Model
 from perfward.errors import InputError, OperationError
 from perfward.fleet.coordination import Coordination
 from perfward.fleet.ledger import RUNS, Action, Command, Event, Message
@@ -20,6 +19,7 @@ from perfward.fleet.status import DaemonStatus
 from perfward.reconfigure.lifecycle import Result, Situation, after_run, decide
 from perfward.reconfigure.starting import obey
 from perfward.service.advice.report import READINGS, ServiceReport
+from perfward.signals.throughput.model import Model
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from perfward.detection.throughput.model import Model
 from perfward.errors import InputError
 from perfward.fleet.coordination import Block
 from perfward.fleet.ledger import RUNS, TO_UNDO, Action, Event, Ledger, takes_release_back
@@ -23,6 +22,7 @@ from perfward.reconfigure.verify import superseded, verify
 from perfward.service.advice.report import ServiceReport
 from perfward.service.advice.rules import Control, Rule, Rules
 from perfward.service.advice.throughput import worded
+from perfward.signals.throughput.model import Model
 
 GRACE = 5000  # after its deadline, for a run to be killed and for clocks that differ
 ROLLBACKS = 3  # that may be cut short by crashes

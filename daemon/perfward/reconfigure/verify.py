@@ -7,15 +7,14 @@ from collections.abc import Sequence
 from statistics import median
 from typing import Literal, NamedTuple
 
-from perfward.detection.throughput.model import Model
-from perfward.detection.throughput.references import References
 from perfward.errors import InputError
 from perfward.fleet.ledger import Action, Event
 from perfward.model.space import Condition
-from perfward.model.verdict import Signal
 from perfward.reconfigure.guards import CLOCK_SLACK
 from perfward.service.advice.report import Reading, ServiceReport
 from perfward.service.advice.rules import Change
+from perfward.signals.throughput.model import Model
+from perfward.signals.throughput.references import References
 
 BEFORE = 3  # windows
 LEAST_GAIN = math.log(1.05)
@@ -28,7 +27,7 @@ class Verification(NamedTuple):
     detail: str
 
 
-def recovering(readings: Sequence[Reading], sigma: float, signal: Signal = "throughput") -> bool:
+def recovering(readings: Sequence[Reading], sigma: float, signal: str = "throughput") -> bool:
     """Whether the last of them is clearly better than the worst, or for a request signal most of them are."""
     if signal != "throughput":  # a queue's latency swings widely, so it has to have won back half
         ratios = [reading.ratios.get(signal, 0.0) for reading in readings]
@@ -116,12 +115,12 @@ def _by_requests(plan: Event, before: list[Reading], after: list[Reading], neede
     return Verification("kept" if share > 0.5 else "not_helped", f"{plan.signal} {figures}")
 
 
-def _tolerated(signal: Signal, won: float) -> float:
+def _tolerated(signal: str, won: float) -> float:
     """Requests that fail or never end flatter the other signals. Slow ones count only if they outweigh what was won."""
     return OTHER_HARM if signal in ("errors", "traffic") else min(OTHER_HARM, -won)
 
 
-def _typical(readings: list[Reading], signal: Signal) -> float:
+def _typical(readings: list[Reading], signal: str) -> float:
     return median(reading.ratios.get(signal, 0.0) for reading in readings)
 
 

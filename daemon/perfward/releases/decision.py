@@ -13,15 +13,17 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import linear_regression
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
-from perfward.detection.requests.constants import DISPLACED, ROUTE_ERRORS, SPREAD
+from perfward.detection.constants import DISPLACED, ROUTE_ERRORS, SPREAD
+from perfward.detection.protocol import Signal
 from perfward.model.release import Difference, Result
 from perfward.model.verdict import rounded
 from perfward.releases.pairs import Pair
+from perfward.signals import declared
 
 FEWEST = 3  # windows, so that one burst does not decide
 HOUR = 11  # windows after the cold first one, by when the margin for wandering is gone
@@ -35,14 +37,14 @@ SPARE = 5 / 6  # an early trend is rough, so it needs ten minutes to spare; 3% m
 LATELY = 1.25  # times the effect. Latency that has risen past this does not pass; 6.4% of slow releases do, not 6.7%.
 MULTIPLIED = 5.0  # times the errors. That fails from a quarter of their effect, though it is too little for a page.
 
-Measure = Literal["errors", "refused", "tail", "latency"]
-SLOWNESS = frozenset(("tail", "latency"))
+Measure = str  # the name of a signal, or `REFUSED`
+REFUSED = "refused"
 
 
 class Criteria(msgspec.Struct, array_like=True, gc=False):
     effects: dict[Measure, float]  # the smallest that fail, of the measures that count
     route_latency: float  # the same for one route alone
-    noise: float  # the standard deviation of the service's log latency
+    noise: dict[Measure, float]  # the standard deviation of each one that is a log ratio
     multiplied: bool  # whether `MULTIPLIED` applies
 
 
@@ -72,6 +74,17 @@ class Finding(NamedTuple):
     improving: bool = False
 
 
+def signal_of(measure: Measure) -> type[Signal]:
+    return declared("errors" if measure == REFUSED else measure)
+
+
+def _from_scale(signal: type[Signal], figure: float) -> float:
+    """The inverse of `pairs.on_scale`."""
+    if signal.unit == "share":
+        return figure if signal.worse == "higher" else 1 - figure
+    return math.exp(figure if signal.worse == "higher" else -figure)
+
+
 def weigh(windows: Sequence[Weighed], criteria: Criteria, looks: int) -> list[Finding]:
     """Each measure over all routes, and then routes that may fail alone. `looks` counts the windows ever weighed."""
     # Past the first hour the bar rises just enough for the chances of all later looks to add up to little.
@@ -79,8 +92,8 @@ def weigh(windows: Sequence[Weighed], criteria: Criteria, looks: int) -> list[Fi
     whole, alone = [], []
     for measure, effect in criteria.effects.items():
         by_window, by_route = _figures(windows, measure)
-        more = STEADY_NOISE * criteria.noise if measure == "latency" else 0.0
-        if by_window and (measure != "refused" or _pooled(by_window).excess > effect / 2):
+        more = STEADY_NOISE * criteria.noise.get(measure, 0.0)
+        if by_window and (measure != REFUSED or _pooled(by_window).excess > effect / 2):
             whole.append(_finding(measure, None, by_window, effect + more, criteria, surely))
         if len(by_route) > 1 and measure != "tail":
             own = {"latency": criteria.route_latency, "errors": ROUTE_ERRORS * effect}.get(measure, DISPLACED + effect)
@@ -121,7 +134,7 @@ def _finding(
     measure: Measure, route: str | None, figures: list[Figure], effect: float, criteria: Criteria, surely: float
 ) -> Finding:
     found = _test(measure, route, figures, effect, criteria, surely)
-    if measure not in SLOWNESS:
+    if not signal_of(measure).warms_up:
         return found
     passes = found.difference.result == "pass"
     if warmed := len(warm := _after_warm_up(figures, effect)) < len(figures):
@@ -138,11 +151,13 @@ def _test(
     total, lately = _pooled(figures), _pooled(figures[len(figures) // 2 :][-FEWEST - 1 :]).excess
     result: Result = "pending"
     pages = noticeable = False
+    signal = signal_of(measure)
+    is_ratio = signal.unit != "share"
     if len(figures) >= FEWEST:
         steady = _pooled(sorted(figures, key=lambda figure: figure.excess)[:-1]).excess  # without its worst window
-        if measure == "latency":
+        if is_ratio:
             error = SPREAD / math.sqrt(total.requests)
-            margin = WANDER * criteria.noise * max(1 - len(figures) / HOUR, 0) ** 2
+            margin = WANDER * criteria.noise[measure] * max(1 - len(figures) / HOUR, 0) ** 2
             worse, less = total.excess / error, (2 * effect - total.excess) / error
         else:
             worse, margin = _deviation(total.observed, total.expected, total.requests), 0.0
@@ -150,16 +165,15 @@ def _test(
         multiplied = criteria.multiplied and measure == "errors" and total.observed > MULTIPLIED * total.expected
         multiplied = multiplied and route is None and min(steady, lately) > effect / 4 and worse > SURELY_NOT
         pages = steady > effect + margin and worse > surely and lately > effect / 2
-        pages = pages and (measure not in SLOWNESS or shows_trend(len(figures), figures[-1].age))
-        noticeable = worse > surely and total.excess > effect / (2 if measure == "latency" else 4)
-        doubtful = multiplied or (measure == "latency" and lately > LATELY * effect)
+        pages = pages and (not signal.warms_up or shows_trend(len(figures), figures[-1].age))
+        noticeable = worse > surely and total.excess > effect / (2 if is_ratio else 4)
+        doubtful = multiplied or (is_ratio and lately > LATELY * effect)
         if pages or (multiplied and worse > surely):
             result = "fail"
         elif (total.excess if margin else steady) < effect - margin and less > SURELY_NOT and not doubtful:
             result = "pass"
-    observed, expected = (rounded(math.exp(x) if measure == "latency" else x) for x in total[1:3])
-    signal = "errors" if measure == "refused" else measure
-    difference = Difference(signal, route, observed, expected, result, refused=measure == "refused")
+    observed, expected = (rounded(_from_scale(signal, x)) for x in total[1:3])
+    difference = Difference(signal.name, route, observed, expected, result, refused=measure == REFUSED)
     return Finding(measure, difference, lately, lately > effect / 2, pages, noticeable)
 
 

@@ -10,18 +10,18 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from perfward.alerting.incident import Incident
+from perfward.alerting.runs import Runs
 from perfward.detection.false_pages import grown
-from perfward.detection.requests import explain
-from perfward.detection.requests.baseline import Baseline, Comparison
-from perfward.detection.requests.checks import ERRORS, LATENCY, ROUTE, SIGNALS, TAIL
-from perfward.detection.requests.incident import Incident
+from perfward.detection.protocol import RouteSignal
 from perfward.model.release import Difference, release_setting
 from perfward.model.routes import Served
 from perfward.model.times import timestamp
 from perfward.model.verdict import rounded
 from perfward.model.window import Window
+from perfward.model.wording import sentence
 from perfward.releases import decision, reasons
-from perfward.releases.decision import FEWEST, SLOWNESS, Criteria, Finding, Measure
+from perfward.releases.decision import FEWEST, REFUSED, Criteria, Finding, signal_of
 from perfward.releases.pairs import Pair, against_references, as_usual, comparable, displaced, side_by_side
 from perfward.releases.trial import Gains, Trial
 
@@ -36,22 +36,21 @@ class Judging(NamedTuple):
     """The present window, after it has moved the service's own incident."""
 
     window: Window
-    baseline: Baseline
-    found: Comparison
+    runs: Runs
     live: dict[str, Served]
     control: str | None
     control_failed: bool
 
     def judge(self, trial: Trial, gains: Gains) -> bool:
         """Says whether the window counted. A rollback may be worse by the `gains` that it takes back."""
-        shown, incident, own = trial.shown, self.baseline.state.incident, self.live[trial.name]
+        shown, incident, own = trial.shown, self.runs.state.incident, self.live[trial.name]
         other = self.live.get(self.control) if self.control not in (None, trial.name) and self.control else None
         blamed = incident is not None and incident.began_with.get(self._setting) == trial.name
-        self._excuse_slow_start(trial, blamed and incident is not None and incident.chief.good < FEWEST)
+        self._excuse_slow_start(trial, blamed and incident is not None and incident.primary.good < FEWEST)
         if other is not None and comparable(own, other):
-            pairs, shown.canary = side_by_side(self.baseline, own, other), True
+            pairs, shown.canary = side_by_side(self.runs.context.routes, own, other), True
             if self.control_failed:  # to be no worse than that is not enough
-                pairs = [as_usual(self.baseline, self.found, pair) for pair in pairs]
+                pairs = [as_usual(self.runs.context, pair) for pair in pairs]
             else:
                 shown.against = self.control
             self._weigh(trial, pairs, gains)
@@ -60,13 +59,13 @@ class Judging(NamedTuple):
             if shown.result == "pending" and other is not None:
                 shown.reason = f"It cannot be judged, because {self.control} serves too few of the same routes."
             return False
-        if blamed and incident is not None and self.found.readings and shown.result != "fail":
+        if blamed and incident is not None and self.runs.context.routes.warm and shown.result != "fail":
             self._blame(trial, incident, gains)
             return True
         if shown.result == "pass" or (shown.result == "fail" and not trial.cause):
             return False
-        earlier = incident is not None and incident.troubles[0].start < trial.first - 1000 * self.window.seconds
-        if earlier or not self.found.readings:
+        earlier = incident is not None and incident.failing[0].start < trial.first - 1000 * self.window.seconds
+        if earlier or not self.runs.context.routes.warm:
             if shown.result == "pending":
                 why = "is in an incident that began before it" if incident else "has no references yet"
                 shown.reason = f"It cannot be judged, because the service {why}."
@@ -87,13 +86,13 @@ class Judging(NamedTuple):
 
     def _blame(self, trial: Trial, incident: Incident, gains: Gains) -> None:
         """An incident that began with the release fails it, unless that is slowness which may yet be a warm-up."""
-        shown, found = trial.shown, self.found
-        slow = all(SIGNALS[trouble.check] in SLOWNESS for trouble in incident.troubles)
+        shown, table = trial.shown, self.runs.context.routes
+        slow = all(signal_of(own.name).warms_up for own in incident.failing)
         if slow and shown.result == "pass":
-            if incident.chief.good:
+            if incident.primary.good:
                 return
             if shown.canary:  # it has taken over, with new instances that start cold again
-                trial.first = min(trouble.start for trouble in incident.troubles)
+                trial.first = incident.start
                 trial.start_over("It passed as a canary, and has been slow since it took over.")
         if slow_start := slow and shown.result == "pending" and self._may_warm_up(trial):
             findings, age = self._weigh_alone(trial, gains), trial.age(self.window.end, self.window.seconds)
@@ -103,23 +102,23 @@ class Judging(NamedTuple):
                 or decision.outcome(findings) == "fail"
             ):
                 return
-            if incident.chief.good or any(finding.improving for finding in findings):
+            if incident.primary.good or any(finding.improving for finding in findings):
                 return
-        cause = explain.cause(incident, found)
+        cause = self.runs.cause(incident)
         trial.clear()
-        shown.result, shown.last, shown.reason = "fail", timestamp(self.window.start), explain.sentence(cause.summary)
+        shown.result, shown.last, shown.reason = "fail", timestamp(self.window.start), sentence(cause.summary)
         shown.evidence, trial.slow_start = [], slow_start
-        if cause.signal in ("latency", "tail", "errors") and (own := found.readings[incident.chief.check]):
-            route = found.worst if incident.chief.check == ROUTE else None
+        if not signal_of(cause.signal).counts_work and (own := self.runs.context.readings.get(incident.primary.name)):
+            route = table.worst if incident.primary.name != cause.signal else None
             figures = rounded(own.observed), rounded(own.expected)
-            shown.evidence = [Difference(cause.signal, route, *figures, "fail", refused=found.displaced is not None)]
+            shown.evidence = [Difference(cause.signal, route, *figures, "fail", refused=table.displaced is not None)]
 
     def _weigh_alone(self, trial: Trial, gains: Gains) -> list[Finding] | None:
         trial.shown.canary = trial.shown.canary and trial.shown.result == "fail"
-        pairs = [] if self.window.transitional else against_references(self.baseline, self.found, trial.carried)
+        pairs = [] if self.window.transitional else against_references(self.runs, trial.carried)
         if not pairs:
             return None
-        return self._weigh(trial, [*pairs, displaced(self.baseline, self.window, self.found, trial.rate)], gains)
+        return self._weigh(trial, [*pairs, displaced(self.runs.context.routes, self.window, trial.rate)], gains)
 
     def _weigh(self, trial: Trial, pairs: list[Pair], gains: Gains) -> list[Finding]:
         shown, window = trial.shown, self.window
@@ -132,7 +131,7 @@ class Judging(NamedTuple):
         if failed := [finding for finding in findings if finding.difference.result == "fail"]:
             worse = sorted((f for f in findings if f.lasts or f in failed), key=lambda finding: finding.lately)
             trial.worse = {finding.measure: finding.lately for finding in worse}
-            slow = all(finding.measure in SLOWNESS for finding in failed)
+            slow = all(signal_of(finding.measure).warms_up for finding in failed)
             trial.slow_start = slow and (trial.slow_start or shown.result == "pending")
         if paging := [finding for finding in failed if finding.pages]:
             trial.cause, trial.excess = reasons.cause(paging, shown, self._setting), paging[0].lately
@@ -148,15 +147,13 @@ class Judging(NamedTuple):
 
     def _criteria(self, trial: Trial) -> Criteria:
         """What an operator has overruled fails again only if it gets worse."""
-        own, noise = self.baseline.effects, self.baseline.limits.noise[LATENCY]
-        usual: dict[Measure, float] = {
-            "errors": own[ERRORS],
-            "refused": REFUSALS * own[ERRORS],
-            "tail": own[TAIL],
-            "latency": own[LATENCY],
-        }
+        limits, columns = self.runs.limits, self.runs.columns
+        own = dict(zip(columns, limits.effects, strict=True))
+        others = [signal.name for signal in self.runs.signals if not isinstance(signal, RouteSignal)]
+        usual = {"errors": own["errors"], REFUSED: REFUSALS * own["errors"]}
+        usual |= {name: own[name] for name in ("tail", "latency", *others)}
         effects = {name: max(x, grown(trial.excused.get(name, 0.0))) for name, x in usual.items() if x < math.inf}
-        route = max(own[ROUTE], grown(trial.excused.get("latency", 0.0)))
-        return Criteria(
-            effects, route, (noise.quantile(0.84) - noise.quantile(0.16)) / 2, "errors" not in trial.excused
-        )
+        route = max(own["route_latency"], grown(trial.excused.get("latency", 0.0)))
+        ratios = {name: limits.noise[columns[name]] for name in effects if signal_of(name).unit != "share"}
+        noise = {name: (own.quantile(0.84) - own.quantile(0.16)) / 2 for name, own in ratios.items()}
+        return Criteria(effects, route, noise, "errors" not in trial.excused)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from array import array
 from collections.abc import Mapping
 from statistics import median
 from typing import Any
@@ -11,17 +10,20 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from perfward.detection.requests import latency, tail
-from perfward.detection.requests.baseline import Baseline, Comparison
-from perfward.detection.requests.checks import CHECKS, LATENCY, NOT_JUDGED, share_reading
-from perfward.detection.requests.constants import BLOCK, BUSY, DISPLACED, SPREAD, TRACKED_ROUTES
-from perfward.detection.requests.routes import RouteReference, Seen
+from perfward.alerting.calibration import NOT_JUDGED
+from perfward.alerting.runs import Runs
+from perfward.detection.constants import BLOCK, BUSY, DISPLACED, SPREAD
+from perfward.detection.protocol import Context, RouteSignal, Signal, share_reading
+from perfward.detection.routes import TRACKED_ROUTES, RouteObservation, RouteReference, RouteTable, measure
 from perfward.model.routes import COUNT, Route, Served
 from perfward.model.window import Window
+from perfward.signals.tail import stalled
 
 # Without these, a fast day hides a slow release: 90% of those 1.5 times slower fail, against 94% with them.
 CARRIED_FASTER, CARRIED_SLOWER = 0.8, 0.5
 OUTNUMBERED = 20  # requests of a release for which one of the other's can stand
+
+_BY_ROUTE = ("latency", "errors", "tail", "refused")
 
 Both = tuple[float, float]  # the release's figure, and the one that it is compared with
 
@@ -34,15 +36,18 @@ class Pair(msgspec.Struct, array_like=True, gc=False):
     tail: Both | None
     refused: Both | None = None  # shares of `attempts`
     attempts: float = 0.0  # as `requests`, with those that were refused
+    others: dict[str, Both] = {}  # of signals that do not go by route
 
     def figure(self, measure: str) -> tuple[float, float, float] | None:
-        both: Both | None = getattr(self, measure)
+        both: Both | None = getattr(self, measure) if measure in _BY_ROUTE else self.others.get(measure)
         return both and (self.attempts if measure == "refused" else self.requests, *both)
 
-    def allowing(self, gains: Mapping[Any, float]) -> Pair:
+    def allowing(self, gains: Mapping[str, float]) -> Pair:
         """With so much more expected, by measure."""
-        both = {measure: own for measure in gains if (own := getattr(self, measure))}
-        return replace(self, **{measure: (own[0], own[1] + gains[measure]) for measure, own in both.items()})
+        figures = ((measure, self.figure(measure)) for measure in gains)
+        both: dict[str, Any] = {measure: (own[1], own[2] + gains[measure]) for measure, own in figures if own}
+        by_route = {measure: both.pop(measure) for measure in _BY_ROUTE if measure in both}
+        return replace(self, **by_route, others=self.others | both)
 
 
 def comparable(own: Served, other: Served) -> bool:
@@ -55,15 +60,13 @@ def comparable(own: Served, other: Served) -> bool:
     return 2 * matched > served and (served < BUSY or covered > 1 / OUTNUMBERED)
 
 
-def side_by_side(baseline: Baseline, own: Served, other: Served) -> list[Pair]:
+def side_by_side(table: RouteTable, own: Served, other: Served) -> list[Pair]:
     """Against another release in the same window. Load, the time of day and shared faults then cancel."""
     known = [name for name in other.routes if own.attempts(name)]
     names = sorted(known, key=lambda name: (-own.attempts(name), name))[:TRACKED_ROUTES]
     pairs = {name: _refusals(name, own, other) for name in names}
     shared = [name for name in names if name in own.routes]
-    for new, old in zip(
-        _measured(baseline, own.routes, shared), _measured(baseline, other.routes, shared), strict=True
-    ):
+    for new, old in zip(_measured(table, own.routes, shared), _measured(table, other.routes, shared), strict=True):
         pair, n, m = pairs[new.name], new.route.count, old.route.count
         pair.requests, pair.errors = n * m / (n + m), (new.route.errors / n, old.route.errors / m)
         pair.latency = None if new.level is None or old.level is None else (new.level, old.level)
@@ -93,57 +96,64 @@ def _on_other_routes(own: Served, other: Served) -> list[Pair]:
     return [pair] if pair.errors or pair.refused else []
 
 
-def as_usual(baseline: Baseline, found: Comparison, pair: Pair) -> Pair:
+def as_usual(context: Context, pair: Pair) -> Pair:
     """With the route's references in the place of the other release."""
-    usual = baseline.state.routes.get(pair.route) or RouteReference(0)
-    timed = usual.timed >= baseline.policy.warm_up
+    usual = context.routes.references.get(pair.route) or RouteReference(0)
+    timed = usual.timed >= context.policy.warm_up
     return replace(
         pair,
-        latency=(pair.latency[0], usual.level + found.common) if pair.latency and timed else None,
+        latency=(pair.latency[0], usual.level + context.routes.common) if pair.latency and timed else None,
         errors=pair.errors and (pair.errors[0], usual.failing),
         tail=pair.tail and (pair.tail[0], usual.late),
         refused=pair.refused and (pair.refused[0], min(pair.refused[1], usual.refusing / (usual.size or 1))),
     )
 
 
-def displaced(baseline: Baseline, window: Window, found: Comparison, rate: float) -> Pair:
+def displaced(table: RouteTable, window: Window, rate: float) -> Pair:
     """For a release that runs alone: unusual refusals, as far as fewer are served than at the `rate` before it."""
-    unusual = sum(window.refused.values()) - baseline.state.refusing * found.count
-    lost = max(min(unusual, rate * window.seconds - found.count), 0.0)
-    return Pair("", 0.0, None, None, None, (lost / (found.count + lost), 0.0), found.count + lost)
+    unusual = sum(window.refused.values()) - table.state.refusing * table.count
+    lost = max(min(unusual, rate * window.seconds - table.count), 0.0)
+    return Pair("", 0.0, None, None, None, (lost / (table.count + lost), 0.0), table.count + lost)
 
 
-def carried(baseline: Baseline) -> float:
+def carried(runs: Runs) -> float:
     """How much slower than its references the service would have been in the next hour, by its last two."""
-    state = baseline.state
-    before = [x for x in array("f", state.excesses)[LATENCY :: len(CHECKS)][-BLOCK - 1 : -1] if x > NOT_JUDGED]
+    before = [x for x in runs.excesses.recent(runs.columns["latency"])[-BLOCK - 1 : -1] if x > NOT_JUDGED]
     if not before:
         return 0.0
-    slower = median(before) + SPREAD / math.sqrt(max(state.traffic.typical * state.seconds, 1))
+    slower = median(before) + SPREAD / math.sqrt(max(runs.context.routes.state.typical * runs.state.seconds, 1))
     return slower * (CARRIED_SLOWER if slower > 0 else CARRIED_FASTER)
 
 
-def against_references(baseline: Baseline, found: Comparison, offset: float) -> list[Pair]:
+def against_references(runs: Runs, offset: float) -> list[Pair]:
     """Against what the service's references expect of the window."""
+    table, readings, pairs = runs.context.routes, runs.context.readings, []
     spare = 0.0  # the allowance for a load that has not been seen
-    if (index := found.readings[LATENCY]) is not None:
-        timed = sum(seen.route.count for seen in found.routes if seen.slower is not None)
-        spare = max(index.slack - SPREAD / math.sqrt(timed) - (baseline.path.allowance if baseline.path else 0.0), 0.0)
-    pairs = []
-    for seen in found.routes:
-        n, usual = seen.route.count, seen.reference
-        levels = (
-            None
-            if seen.level is None or seen.slower is None
-            else (seen.level, seen.level - seen.slower + spare + offset)
-        )
+    if (index := readings.get("latency")) is not None:
+        step = table.path.allowance if table.path else 0.0
+        spare = max(index.slack - SPREAD / math.sqrt(table.compared[0]) - step, 0.0)
+    for seen in table.seen:
+        n, usual, level, slower = seen.route.count, seen.reference, seen.level, seen.slower
+        levels = None if level is None or slower is None else (level, level - slower + spare + offset)
         late = None if seen.late is None else (seen.late / n, usual.late)
         pairs.append(Pair(seen.name, n, levels, (seen.route.errors / n, usual.failing), late))
-    return pairs
+    others = {
+        signal.name: (on_scale(signal, own.observed), on_scale(signal, own.expected))
+        for signal in runs.present
+        if not isinstance(signal, RouteSignal) and (own := readings.get(signal.name))
+    }
+    return [*pairs, Pair("", table.count, None, None, None, others=others)] if pairs and others else pairs
 
 
-def _measured(baseline: Baseline, routes: dict[str, Route], names: list[str]) -> list[Seen]:
-    seen = [Seen(name, routes[name], baseline.state.routes.get(name) or RouteReference(0)) for name in names]
-    latency.measure(seen, 1.0)
-    tail.read(seen)
+def on_scale(signal: Signal, value: float) -> float:
+    """As a share or a log, of which more is worse."""
+    if signal.unit == "share":
+        return value if signal.worse == "higher" else 1 - value
+    return math.log(max(value, 1e-9)) * (1 if signal.worse == "higher" else -1)
+
+
+def _measured(table: RouteTable, routes: dict[str, Route], names: list[str]) -> list[RouteObservation]:
+    seen = [RouteObservation(name, routes[name], table.references.get(name) or RouteReference(0)) for name in names]
+    measure(seen)
+    stalled(seen)
     return seen

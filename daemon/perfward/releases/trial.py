@@ -32,7 +32,7 @@ class Trial(msgspec.Struct, array_like=True, gc=False):
     excess: float = 0.0  # of the cause's signal, lately
     worse: dict[str, float] = {}  # the excess of each measure that has failed
     excused: dict[str, float] = {}  # those that an operator has overruled
-    ends: list[int] = []  # of the last windows of `pairs`
+    ends: list[int] = []  # of the windows of `pairs`
     criteria: Criteria | None = None  # by which they were last weighed
     share: float = 0.0  # of the service's requests, in the last window that had it
     rate: float = 0.0  # the service's requests a second just before it
@@ -51,12 +51,11 @@ class Trial(msgspec.Struct, array_like=True, gc=False):
 
     def weighed(self, seconds: float, since: int | None = None) -> list[Weighed]:
         """With `since`, as if it had started then."""
-        ends = [self.first] * (len(self.pairs) - len(self.ends)) + self.ends
         if since is None:
-            return [Weighed(self.age(end, seconds), pairs) for end, pairs in zip(ends, self.pairs, strict=True)]
+            return [Weighed(self.age(end, seconds), pairs) for end, pairs in zip(self.ends, self.pairs, strict=True)]
         return [
             Weighed(self.age(end + self.first - since, seconds), pairs)
-            for end, pairs in zip(ends, self.pairs, strict=True)
+            for end, pairs in zip(self.ends, self.pairs, strict=True)
             if end - 1000 * seconds > since
         ]
 

@@ -1,121 +1,114 @@
 """One service's detector: windows and corrections in, verdicts out.
 
-A window is assessed by each signal, what they observe moves the one alert, and then the signals learn from it.
+The signals that a window has are judged, what the judges observe moves the one alert, and then the signals learn.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from typing import TypeVar
 
-from perfward.detection import maintenance, state
-from perfward.detection.alert import advance
+import msgspec
+
+from perfward.alerting import joint, maintenance
+from perfward.alerting.excesses import Excesses
+from perfward.alerting.maintenance import Recurring, Span
+from perfward.alerting.runs import Runs
+from perfward.detection.alert import Alert, advance
 from perfward.detection.false_pages import FalsePages
-from perfward.detection.joint import joint_observation, joint_verdict
-from perfward.detection.policy import Policy
-from perfward.detection.requests.signals import Requests, RequestTerms
-from perfward.detection.throughput.model import Model
-from perfward.detection.throughput.signal import Throughput
+from perfward.detection.protocol import Assessment, Context, Judge, SharedState, Signal
+from perfward.detection.routes import RouteTable
+from perfward.detection.state import Saved, Stateful
 from perfward.model.times import timestamp
-from perfward.model.verdict import Verdict, unknown
+from perfward.model.verdict import Cause, Verdict, unknown
 from perfward.model.window import Correction, Window
-from perfward.releases.trials import with_steady_release
-from perfward.service.watermark import Skip
+from perfward.releases.trials import Trials, with_steady_release
+from perfward.service.settings import ServiceSettings
+from perfward.service.storage import saved_of
+from perfward.service.watermark import Skip, Watermark
+from perfward.signals import all_signals
 
-DEFAULT_TERMS = RequestTerms()
-_THROUGHPUT = ("layout", "ref/", "noise/")  # its parts
+S = TypeVar("S", bound=Signal)
 
 
-class Detector:
-    __slots__ = ("_parked", "_terms", "false_pages", "head", "policy", "requests", "throughput")
+class DetectorState(msgspec.Struct, array_like=True, gc=False):
+    watermark: Watermark = msgspec.field(default_factory=Watermark)
+    shared: SharedState = msgspec.field(default_factory=SharedState)
+    end: int = 0  # of the last window
+    maintenance: list[Span] = []
+    recurring: list[Recurring] = []
+    signals: list[str] = []  # all that the service has had
 
-    def __init__(
-        self,
-        model: Model | None,
-        policy: Policy,
-        parts: Mapping[str, bytes] | None = None,
-        terms: RequestTerms = DEFAULT_TERMS,
-    ) -> None:
-        """With no `model`, only request windows can be judged. `parts` is what `changes` has given, in order."""
-        parts = parts or {}
-        self.head = state.read_head(parts["head"]) if parts else state.DetectorState()
-        self.policy, self._terms, self.false_pages = policy, terms, FalsePages(parts)
-        self.requests = Requests(terms, policy, parts) if "requests" in parts else None
-        self.throughput = Throughput(model, policy, self.head, parts) if model else None
-        # The throughput signal's state is kept for the day when a bundle matches again.
-        self._parked = {} if model else {name: part for name, part in parts.items() if name.startswith(_THROUGHPUT)}
+
+class Detector(Stateful):
+    name, State = "detector", DetectorState
+    state: DetectorState
+
+    def __init__(self, settings: ServiceSettings, saved: dict[str, Saved] | None = None) -> None:
+        self.parked = saved or {}  # what nothing has taken up
+        super().__init__(self._take(self.name))
+        self.context = Context(self.state.shared, FalsePages(self._take(FalsePages.name)))
+        self.signals: dict[str, Signal] = {}  # all that the service has had, in order of rank
+        self.runs: Runs | None = None
+        self.trials = Trials(self._take(Trials.name))
+        self.use(settings)
 
     @property
-    def by_requests(self) -> bool:
-        """Whether the last window was a request window."""
-        return self.requests is not None and self.requests.baseline.state.time == self.head.watermark.last
+    def alert(self) -> Alert:
+        return self.state.shared.alert
 
-    def changes(self) -> state.Changes:
-        """The parts of the state that have changed since the last call."""
-        parts: state.Changes = {"head": state.encode(self.head), **self.false_pages.changes()}
-        for signals in self._signals():
-            parts |= signals.changes()
-        return parts
+    def find(self, kind: type[S]) -> S | None:
+        return signal if isinstance(signal := self.signals.get(kind.name), kind) else None
 
-    def snapshot(self) -> dict[str, bytes]:
-        """Every part of the state."""
-        parts = {"head": state.encode(self.head), **self._parked, **self.false_pages.snapshot()}
-        for signals in self._signals():
-            parts |= signals.snapshot()
-        return parts
-
-    def use(self, model: Model | None, policy: Policy, terms: RequestTerms = DEFAULT_TERMS) -> None:
-        """Go on with other bundles or settings. Call it only when `changes` has nothing left."""
-        self.policy, self._terms = policy, terms
-        if self.requests is not None:
-            self.requests.use(terms, policy)
-        if self.throughput is None:
-            if model is not None:
-                self.throughput, self._parked = Throughput(model, policy, self.head, self._parked), {}
-        elif model is None:
-            self._parked, self.throughput = self.throughput.snapshot(), None
-        else:
-            self.throughput.use(model, policy)
+    def use(self, settings: ServiceSettings) -> None:
+        """Go on with other bundles or settings. Call it only when all changes have been stored."""
+        context = self.context
+        context.policy, context.sensitivity, context.profiles = (
+            settings.policy,
+            settings.sensitivity,
+            settings.profiles(),
+        )
+        for name, signal in list(self.signals.items()):
+            if signal.is_usable(context):
+                signal.reconfigure()
+            else:
+                self.parked[name] = saved_of(self.signals.pop(name))
+        self._add([own for name, own in all_signals().items() if name in self.state.signals and own.is_usable(context)])
 
     def steadied(self, window: Window) -> Window:
         """The window as it is to be judged and shown."""
-        if window.releases is None or self.requests is None:
-            return window
-        return with_steady_release(window, self.requests.baseline.state.configs.present)
+        return window if window.releases is None else with_steady_release(window, self.state.shared.configs.present)
 
     def judge(self, window: Window) -> Verdict | Skip:
-        head, throughput = self.head, self.throughput if window.condition is not None else None
-        if skip := head.watermark.admit(window.start):
+        state, context, shared = self.state, self.context, self.state.shared
+        if skip := state.watermark.admit(window.start):
             return skip
-        if (head.maintenance or head.recurring) and self._is_planned(window):
-            return self._pass_over(window, throughput)
-        before = head.alert.phase
-        alpha = self.policy.alpha if throughput is None or window.routes is None else self.policy.alpha / 2
-        work = throughput.assess(window, self.false_pages, alpha) if throughput is not None else None
-        served = (
-            None if window.routes is None else self._requests().assess(window, window.routes, self.false_pages, alpha)
-        )
-        observation = joint_observation(work.observation if work else None, served.observation if served else None)
-        if observation is not None and (observation.bad or not head.alert.at_rest):
-            head.alert = advance(head.alert, observation, self.policy, f"{window.service}@{timestamp(window.start)}")
-        phase = head.alert.phase
-        if throughput is not None and work is not None:
-            throughput.learn(window, work, before)
-        if served is not None:
-            self._requests().learn(window, served, before, phase)
-        if phase == "inactive" != before and (work is None or (served is None and self.requests is not None)):
-            alert = head.alert  # which remembers the incident, in case it comes back
-            self._stand_down()  # for the signals that this window did not have
-            head.alert = alert
-        verdict = joint_verdict(work.verdict if work else None, served.verdict if served else None, phase == "firing")
-        verdict.firing, verdict.incident_id = phase == "firing", head.alert.incident_id
-        if verdict.incident_id is not None:
-            if before != "firing":
-                head.watermark.confirm()
-            for shape in (throughput and work and throughput.shape(work), served and self._requests().shape()):
-                if shape:
-                    self.false_pages.note(verdict.incident_id, shape[0], window.end, shape[1])
-            if served and self._requests().trials.failing():
-                self.false_pages.note(verdict.incident_id, window.start, window.end, {})
+        state.end = window.end
+        if (form := (window.condition is None, window.routes is None, *window.parts)) != self._form:
+            self._choose(window, form)
+        if (state.maintenance or state.recurring) and self._is_planned(window):
+            return self._skip(window)
+        judges, runs = self._judges, self.runs if window.routes is not None else None
+        before = context.before = shared.alert.phase
+        assessments = [judge.assess(window, context.policy.alpha / len(judges)) for judge in judges]
+        last, alone = assessments[-1], len(judges) == 1
+        if runs is not None:
+            self.trials.assess(window, runs, last)
+        seen = last.observation if alone else joint.joint_observation([own.observation for own in assessments])
+        if seen is not None and (seen.bad or not shared.alert.at_rest):
+            shared.alert = advance(shared.alert, seen, context.policy, f"{window.service}@{timestamp(window.start)}")
+        for judge, assessment in zip(judges, assessments, strict=True):
+            judge.conclude(window, assessment)
+        phase = shared.alert.phase
+        if phase == "firing" and runs is not None:
+            self.trials.explain(runs, last.verdict)
+        elif before == "firing" != phase:
+            self.trials.stand_down()
+        if phase == "inactive" != before:
+            for absent in set(self._all_judges()).difference(judges):
+                absent.stand_down()
+        verdict = last.verdict if alone else joint.joint_verdict([own.verdict for own in assessments])
+        if phase == "firing":
+            self._note_incident(window, verdict, assessments)
         return verdict
 
     def correct(self, correction: Correction) -> str:
@@ -125,81 +118,114 @@ class Detector:
             return self._declare_maintenance(since, until, correction.every)
         if correction.kind == "false_page":
             return self._dismiss(correction.incident)
-        throughput = self.throughput if self.head.last is not None or self.requests is None else None
         if correction.kind == "drop":
             assert since is not None
             assert until is not None
-            self.false_pages.drop(since, until)
-            results = [throughput.drop(since, until)] if throughput else []
-            if self.requests is not None:
-                result, present = self.requests.drop(since, until)
-                results.append(result)
-                if present or self.head.alert.phase != "firing":  # the incident's evidence is gone
-                    self._stand_down()
-            return "; ".join(results) or "nothing to drop yet"
-        accepted = [signals.accept() for signals in (throughput, self.requests) if signals is not None]
-        if not any(accepted):
+            self.context.false_pages.drop(since, until)
+            results = [judge.drop_windows(since, until) for judge in self._all_judges()]
+            if any(gone for _, gone in results):
+                self._stand_down()
+            return "; ".join(words for words, _ in results) or "nothing to drop yet"
+        if not (accepted := [words for judge in self._all_judges() if (words := judge.accept_level())]):
             return "nothing to accept yet"
+        self.trials.overrule("An operator accepted it")
         self._stand_down()
-        return "; ".join(filter(None, accepted))
+        return "; ".join(accepted)
 
     def in_maintenance(self) -> bool:
         """Whether one covers the last window, or starts as that ends."""
-        head = self.head
-        last = self.requests.baseline.state if self.requests and self.by_requests else head.last
-        if last is None or head.watermark.last is None:
-            return False
-        end = head.watermark.last + round(1000 * last.seconds) + 1
-        return maintenance.covers(head.maintenance, head.recurring, head.watermark.last, end)
+        state, last = self.state, self.state.watermark.last
+        return last is not None and maintenance.covers(state.maintenance, state.recurring, last, state.end + 1)
 
-    def _signals(self) -> list[Throughput | Requests]:
-        return [signals for signals in (self.throughput, self.requests) if signals is not None]
+    def _take(self, name: str) -> Saved:
+        return self.parked.pop(name, None) or Saved()
 
-    def _requests(self) -> Requests:
-        self.requests = self.requests or Requests(self._terms, self.policy, {})
-        return self.requests
+    def _add(self, kinds: list[type[Signal]]) -> None:
+        """Also after a change of settings, with or without new signals."""
+        context, signals = self.context, self.signals
+        if self.runs is None and not all(issubclass(kind, Judge) for kind in kinds):
+            context.routes = RouteTable(self._take(RouteTable.name))
+            self.runs = Runs(context, self._take(Runs.name), Excesses(self._take(Excesses.name)))
+        signals |= {kind.name: kind(context, self._take(kind.name)) for kind in kinds if kind.name not in signals}
+        self.signals = {name: signals[name] for name in all_signals() if name in signals}
+        self.state.signals = list(dict.fromkeys([*self.state.signals, *self.signals]))
+        self.holders: list[Stateful] = [self, context.false_pages, *self.signals.values()]
+        if self.runs is not None:
+            self.runs.watch([signal for signal in self.signals.values() if not isinstance(signal, Judge)])
+            self.holders += [self.runs, self.runs.excesses, context.routes, self.trials]
+        self._form: tuple[object, ...] = ()  # which parts the last window had
 
-    def _pass_over(self, window: Window, throughput: Throughput | None) -> Verdict:
-        if throughput is not None:
-            throughput.pass_over(window)
-        if window.routes is not None:
-            self._requests().baseline.follow_config(window)
+    def _choose(self, window: Window, form: tuple[object, ...]) -> None:
+        """The signals and the judges of such windows."""
+        kinds = [kind for kind in all_signals().values() if kind.is_in(window)]
+        if any(kind.name not in self.signals for kind in kinds):
+            self._add(kinds)
+        self.present, self._form = [self.signals[kind.name] for kind in kinds], form
+        self._judges: list[Judge] = [signal for signal in self.present if isinstance(signal, Judge)]
+        if self.runs is not None:
+            self.runs.present = [signal for signal in self.present if not isinstance(signal, Judge)]
+            self._judges += [self.runs] * bool(self.runs.present)
+
+    def _all_judges(self) -> list[Judge]:
+        return [holder for holder in self.holders if isinstance(holder, Judge)]
+
+    def _note_incident(self, window: Window, verdict: Verdict, assessments: list[Assessment]) -> None:
+        incident_id, false_pages = self.alert.incident_id or "", self.context.false_pages
+        verdict.firing, verdict.incident_id = True, incident_id
+        if not verdict.cause:  # the signal that opened the incident is not in this window
+            causes = (own.verdict.cause for own in assessments if own.verdict.cause)
+            signal = next((own for own in self.signals.values() if own not in self.present), self.present[0])
+            verdict.cause = next(causes, Cause(signal.reported_as, [], f"{signal.noun} worse than expected"))
+        if self.context.before != "firing":
+            self.state.watermark.confirm()
+        for judge, assessment in zip(self._judges, assessments, strict=True):
+            if shape := judge.shape(assessment):
+                false_pages.note(incident_id, shape[0], window.end, shape[1])
+        if window.routes is not None and self.trials.failing():
+            false_pages.note(incident_id, window.start, window.end, {})
+
+    def _skip(self, window: Window) -> Verdict:
+        if self.runs is not None and self.runs.present:
+            self.runs.follow(window)
+        for signal in self.present:
+            signal.skip(window)
         self._stand_down()
-        bundle_id = throughput.baseline.model.id if throughput else self._terms.bundle.id
+        bundles = (self.context.profiles.get(signal.name) for signal in self.present)
+        bundle_id = next((bundle.id for bundle in bundles if bundle), "")
         return unknown(window, "maintenance", "The service is in declared maintenance.", bundle_id)
 
     def _stand_down(self) -> None:
-        self.head.stand_down()
-        if self.requests is not None:
-            self.requests.stand_down()
+        self.state.shared.alert = Alert()
+        self.trials.stand_down()
+        for judge in self._all_judges():
+            judge.stand_down()
 
     def _dismiss(self, incident_id: str | None) -> str:
-        page, alert = self.false_pages.mark(incident_id, self.head.watermark.last or 0), self.head.alert
-        if page.shape.incident_id in (alert.incident_id, alert.ended_id):
+        page = self.context.false_pages.mark(incident_id, self.state.watermark.last or 0)
+        if page.shape.incident_id in (self.alert.incident_id, self.alert.ended_id):
             self._stand_down()
-            if self.requests is not None:
-                self.requests.trials.overrule("An operator called its incident a false page")
-        like = f"its like pages only if it is half as large again, or lasts over {page.length / 60_000:.0f} min"
-        return f"{page.shape.incident_id} was a false page; until {timestamp(page.until)[:10]}, {like}"
+            self.trials.overrule("An operator called its incident a false page")
+        similar = f"a similar incident pages only if it is 50% larger, or lasts over {page.length / 60_000:.0f} min"
+        return f"{page.shape.incident_id} was a false page; until {timestamp(page.until)[:10]}, {similar}"
 
     def _declare_maintenance(self, since: int | None, until: int | None, every: int | None) -> str:
-        head = self.head
+        state = self.state
         if until is None:
-            head.maintenance, head.recurring = [], []
+            state.maintenance, state.recurring = [], []
             return "ended all maintenance"
-        spans = {*head.maintenance, *head.recurring}
+        spans = {*state.maintenance, *state.recurring}
         if ((since, until) if every is None else (since, until, every)) not in spans:
             maintenance.check_room(len(spans))
             if every is None or since is None:
-                head.maintenance = [*head.maintenance, (since, until)]
+                state.maintenance = [*state.maintenance, (since, until)]
             else:
-                head.recurring = [*head.recurring, (since, until, every)]
+                state.recurring = [*state.recurring, (since, until, every)]
         if self.in_maintenance():
             self._stand_down()  # it may send no more windows
         return maintenance.worded(since, until, every)
 
     def _is_planned(self, window: Window) -> bool:
-        head = self.head
-        if not head.watermark.gaps:  # or this window's time may be from a wrong clock
-            head.maintenance = [span for span in head.maintenance if window.start < span[1]]
-        return maintenance.covers(head.maintenance, head.recurring, window.start, window.end)
+        state = self.state
+        if not state.watermark.gaps:  # or this window's time may be from a wrong clock
+            state.maintenance = [span for span in state.maintenance if window.start < span[1]]
+        return maintenance.covers(state.maintenance, state.recurring, window.start, window.end)

@@ -13,18 +13,18 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from perfward.detection.requests.checks import ERRORS, smallest_effects
-from perfward.detection.requests.explain import sentence
 from perfward.errors import quoted
 from perfward.model.release import ReleaseResult, release_setting
 from perfward.model.times import read_time, timestamp
+from perfward.model.wording import sentence
 from perfward.releases import decision, reasons
-from perfward.releases.decision import FEWEST, SLOWNESS, Criteria, Finding, Weighed
+from perfward.releases.decision import FEWEST, Criteria, Finding, Weighed
 from perfward.releases.judging import ALONE
 from perfward.releases.pairs import Pair
 from perfward.releases.trial import WARM_UP, Trial, TrialsState, cold_start, read_trials
-from perfward.service.history import STATUSES
+from perfward.service.series import STATUSES
 from perfward.service.snapshot import ServiceSnapshot
+from perfward.signals import declared
 
 JUST_BEFORE = 2  # windows of a release that may have come by the time that its pipeline asks
 AS_A_WHOLE = 6  # healthy windows, or cold starts if those are longer, that pass a change which no window tells apart
@@ -39,7 +39,7 @@ class Question(NamedTuple):
 
 def windows_time(service: ServiceSnapshot, now: int) -> int:
     """The present, on the clock of the service's windows."""
-    latest = service.history.latest
+    latest = service.latest
     return latest.end + max(now - latest.seen, 0)
 
 
@@ -47,7 +47,7 @@ def ask(service: ServiceSnapshot | None, name: str, question: Question) -> Relea
     release = question.release
     if service is None:
         return _pending(release, f"No window of the service {quoted(name)} has been seen; check its name.")
-    if not service.by_requests:
+    if service.history.state.routes is None:
         return _pending(release, "The service sends no request windows, which are what releases are judged by.")
     results = [result for result in service.history.releases() if release in (None, result.release)]
     if question.since is not None and question.deployed:
@@ -67,7 +67,7 @@ def ask(service: ServiceSnapshot | None, name: str, question: Question) -> Relea
 
 def _of_next(service: ServiceSnapshot, results: list[ReleaseResult], release: str | None, since: int) -> ReleaseResult:
     """The first windows of a release may come before its pipeline asks. The way back from it does not answer for it."""
-    latest = service.history.latest
+    latest = service.latest
     window = 1000 * latest.seconds
     later = [result for result in results if _first(result) + window > since]
     if later:
@@ -82,7 +82,7 @@ def _of_next(service: ServiceSnapshot, results: list[ReleaseResult], release: st
 def _of_deployed(
     service: ServiceSnapshot, results: list[ReleaseResult], release: str | None, since: int
 ) -> ReleaseResult:
-    latest = service.history.latest
+    latest = service.latest
     if later := [result for result in results if _first(result) + 1000 * latest.seconds > since]:
         return _if_running(service, later[-1])
     state = read_trials(service.trials) if service.trials else TrialsState()
@@ -101,7 +101,7 @@ def _of_deployed(
 
 def _weighed_since(trial: Trial, service: ServiceSnapshot, since: int) -> ReleaseResult:
     """A rollout may replace a canary with one of the same name, so only the windows since then count."""
-    latest = service.history.latest
+    latest = service.latest
     if not (trial.criteria and trial.shown.canary and (windows := trial.weighed(latest.seconds, since))):
         return _pending(trial.name, "No window of the canary has been judged since this rollout began.")
     findings = decision.weigh(windows, trial.criteria, len(windows))
@@ -114,27 +114,29 @@ def _weighed_since(trial: Trial, service: ServiceSnapshot, since: int) -> Releas
         requests=round(sum(pair.requests for window in windows for pair in window.pairs)),
         evidence=[finding.difference for finding in findings],
     )
-    return replace(result, reason=reasons.reason(findings, result, release_setting(latest.config)))
+    return replace(result, reason=reasons.reason(findings, result, release_setting(service.history.state.config)))
 
 
 def _as_a_whole(service: ServiceSnapshot, since: int) -> ReleaseResult:
     """For a change that the windows do not tell apart, as one of configuration may be. The signals are the judge."""
-    latest, release, points = service.history.latest, _present(service), service.history.points()
+    latest, release, points = service.latest, _present(service), service.history.points()
     lead = "The windows show no separate canary, so the service is judged as a whole"
-    if latest.incident is not None and latest.cause is not None:
+    if latest.firing and (cause := service.history.state.cause) is not None:
         if not latest.opened or latest.opened[-1].onset + 1000 * latest.seconds <= since:
             return _pending(release, f"{lead}. It is in an incident that began before this rollout.")
-        if latest.cause.signal in SLOWNESS and latest.end < since + WARM_UP * cold_start(latest.seconds):
-            return _pending(release, f"{lead}. It has {latest.cause.summary}, which may be a warm-up.")
-        return ReleaseResult(release, "fail", f"{lead}. {sentence(latest.cause.summary)}")
+        if declared(cause.signal).warms_up and latest.end < since + WARM_UP * cold_start(latest.seconds):
+            return _pending(release, f"{lead}. It has {cause.summary}, which may be a warm-up.")
+        return ReleaseResult(release, "fail", f"{lead}. {sentence(cause.summary)}")
     troubled = points["start"][(points["status"] != STATUSES.index("normal")) | points["firing"]]
     normal, errors = points["start"] > troubled.max(initial=since), service.history.signal_points().get("errors")
     healthy = points[normal]
     findings = _errors_since(service, healthy, errors[normal]) if errors is not None else []
     result = ReleaseResult(release, decision.outcome(findings), "", evidence=[own.difference for own in findings])
     if result.result == "fail":
-        return replace(result, reason=f"{lead}. {reasons.reason(findings, result, release_setting(latest.config))}")
-    result.windows, result.requests = len(healthy), round(float(healthy["throughput"].sum()) * latest.seconds)
+        return replace(
+            result, reason=f"{lead}. {reasons.reason(findings, result, release_setting(service.history.state.config))}"
+        )
+    result.windows, result.requests = len(healthy), round(float(healthy["observed"].sum()) * latest.seconds)
     result.reason = f"{lead}. It has been normal for {result.windows} windows, with {result.requests:,} requests."
     long_enough = result.windows >= AS_A_WHOLE * max(cold_start(latest.seconds) / (1000 * latest.seconds), 1)
     return result if long_enough and result.requests >= ENOUGH else replace(result, result="pending")
@@ -142,12 +144,12 @@ def _as_a_whole(service: ServiceSnapshot, since: int) -> ReleaseResult:
 
 def _errors_since(service: ServiceSnapshot, points: NDArray[np.void], errors: NDArray[np.void]) -> list[Finding]:
     """Against the references, as for a release. The history's charts have both."""
-    counts = (points["throughput"] * service.history.latest.seconds).tolist()
-    shares = zip(errors["throughput"].tolist(), errors["expected"].tolist(), strict=True)
+    counts = (points["observed"] * service.latest.seconds).tolist()
+    shares = zip(errors["observed"].tolist(), errors["expected"].tolist(), strict=True)
     pairs = (Pair("", count, None, both, None) for count, both in zip(counts, shares, strict=True))
     windows = [Weighed(1.0, [pair]) for pair in pairs if pair.errors and pair.errors[0] >= 0 < pair.requests]
-    effect = smallest_effects(service.terms.requests.sensitivity)[ERRORS]
-    criteria = Criteria({"errors": min(effect, 1.0)}, math.inf, 0.0, effect < math.inf)
+    effect = declared("errors").least_excess(service.settings.sensitivity)
+    criteria = Criteria({"errors": min(effect, 1.0)}, math.inf, {}, effect < math.inf)
     return decision.weigh(windows, criteria, len(windows))
 
 
@@ -168,7 +170,7 @@ def _unseen(service: ServiceSnapshot, release: str | None) -> ReleaseResult:
 
 
 def _present(service: ServiceSnapshot) -> str | None:
-    config = service.history.latest.config
+    config = service.history.state.config
     return None if (release := config.get(release_setting(config))) is None else str(release)
 
 

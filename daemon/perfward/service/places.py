@@ -1,13 +1,14 @@
-"""The conditions under which a service's diagnostic metrics are summarised, for either kind of window."""
+"""The conditions under which a service's diagnostic metrics are summarised: by its references, or else by load."""
 
 from __future__ import annotations
 
 import math
 from typing import NamedTuple
 
-from perfward.detection.throughput.references import Reference
 from perfward.model.window import Window
 from perfward.service.detector import Detector
+from perfward.signals.throughput.references import Reference
+from perfward.signals.throughput.signal import Throughput
 
 LOADS = 8  # doublings of traffic that a request service keeps apart
 
@@ -19,30 +20,30 @@ class Place(NamedTuple):
 
 def own_place(window: Window, detector: Detector) -> Place | None:
     """Where a healthy window's metrics belong."""
-    if detector.throughput is None or window.condition is None:
+    if window.condition is None or (signal := detector.find(Throughput)) is None:
         return _of_load(_load(window))
-    reference = detector.head.last and detector.throughput.baseline.references.by_cell.get(detector.head.last.cell)
+    reference = signal.state.last and signal.baseline.references.by_cell.get(signal.state.last.cell)
     return _of_reference(reference) if reference else None
 
 
 def nearest_places(window: Window, detector: Detector) -> list[Place]:
     """That of the verdict's reference, and then the most similar ones."""
-    if detector.throughput is None or window.condition is None or (own := detector.throughput.judged_by) is None:
+    if window.condition is None or (signal := detector.find(Throughput)) is None or (own := signal.judged_by) is None:
         return [_of_load(_load(window) + away) for away in sorted(range(-LOADS, LOADS + 1), key=abs)]
 
     def distance(other: Reference) -> tuple[bool, float, int]:
         return other.settings != own.settings, math.dist(other.coordinates, own.coordinates), -other.used
 
-    return list(map(_of_reference, sorted(detector.throughput.baseline.references.by_cell.values(), key=distance)))
+    return list(map(_of_reference, sorted(signal.baseline.references.by_cell.values(), key=distance)))
 
 
 def last_used(detector: Detector) -> dict[str, int]:
-    references = detector.throughput.baseline.references.by_cell.values() if detector.throughput else ()
+    references = signal.baseline.references.by_cell.values() if (signal := detector.find(Throughput)) else ()
     return {_of_reference(reference).part: reference.used for reference in references}
 
 
 def _of_reference(reference: Reference) -> Place:
-    return Place(f"metrics/{reference.slot}", reference.first)
+    return Place(str(reference.slot), reference.first)
 
 
 def _load(window: Window) -> int:
@@ -50,4 +51,4 @@ def _load(window: Window) -> int:
 
 
 def _of_load(load: int) -> Place:
-    return Place(f"metrics/load{load % LOADS}", load)
+    return Place(f"load{load % LOADS}", load)

@@ -4,98 +4,107 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from perfward.detection.state import Changes, encode
-from perfward.fleet.catalog import Terms
+from perfward.detection.state import Changes, Saved, Stateful, encode
 from perfward.model.verdict import Verdict
 from perfward.model.window import Correction, Window
-from perfward.service import route_figures
+from perfward.service import route_figures, storage
 from perfward.service.advice.adviser import Adviser
 from perfward.service.burn_rate import BurnRate
 from perfward.service.detector import Detector
-from perfward.service.findings import Findings
 from perfward.service.history import History
+from perfward.service.settings import ServiceSettings
 from perfward.service.snapshot import ServiceSnapshot
+from perfward.service.storage import LATEST
+from perfward.service.summary import Latest, read_latest
+from perfward.service.suspects import Suspects
 from perfward.service.watermark import Skip
-
-HEAD_BYTES = 1200  # of the parts that change with every window
+from perfward.signals.throughput.signal import Throughput
 
 
 class Service:
-    __slots__ = ("adviser", "burn_rate", "detector", "findings", "history", "name", "terms")
+    __slots__ = ("adviser", "burn_rate", "detector", "history", "name", "settings", "suspects")
 
-    def __init__(self, name: str, terms: Terms, parts: Mapping[str, bytes], now: int, bounded: bool) -> None:
-        self.name, self.terms = name, terms
-        self.detector = Detector(terms.model, terms.policy, parts if "head" in parts else None, terms.requests)
+    def __init__(
+        self, name: str, settings: ServiceSettings, parts: Mapping[str, bytes], now: int, bounded: bool
+    ) -> None:
+        self.name, self.settings = name, settings
+        saved, latest = storage.unpack(parts), read_latest(parts[LATEST]) if parts else Latest(now)
+        self.suspects = Suspects(saved.pop(Suspects.name, Saved()))
+        self.history = History(latest, saved.pop(History.name, Saved()), bounded)
+        self.detector = Detector(settings, saved)
         self.adviser: Adviser | None = None
-        self.findings = Findings(parts, bounded)
-        self.history = History(now, parts, bounded)
         self.burn_rate = None if bounded else BurnRate()  # for reports
 
     @property
     def firing(self) -> bool:
-        return self.detector.head.alert.phase == "firing"
+        return self.detector.alert.phase == "firing"
 
     def judge(self, window: Window, now: int, with_history: bool) -> Verdict | Skip:
-        verdict = self.detector.judge(window := self.detector.steadied(window))
+        detector = self.detector
+        verdict = detector.judge(window := detector.steadied(window))
         if isinstance(verdict, str):
             return verdict
-        self.findings.follow(window, verdict, self.detector)
+        if window.metrics or self.suspects.summaries:
+            self.suspects.follow(window, verdict, detector)
         if self.adviser is not None:
-            self.adviser.note(window, verdict, self.detector)
+            self.adviser.note(window, verdict, detector)
         if with_history:
             self._record(window, verdict, now)
         return verdict
 
     def correct(self, correction: Correction) -> str:
         """What it did. One that cannot be applied raises `InputError`, and changes nothing."""
-        result = self.detector.correct(correction)
-        self.findings.corrected(correction, self.detector)
-        planned = correction.kind == "maintenance" and self.detector.in_maintenance()
-        self.history.correct(correction, self.firing, planned)
-        if (requests := self.detector.requests) and requests.trials.results():
-            self.history.note_releases(requests.trials.results())
+        detector = self.detector
+        result = detector.correct(correction)
+        if detector.alert.phase == "inactive":
+            self.suspects.stand_down()
+        self.history.correct(correction, self.firing, correction.kind == "maintenance" and detector.in_maintenance())
+        if results := detector.trials.results():
+            self.history.note_releases(results)
         return result
 
-    def _record(self, window: Window, verdict: Verdict, now: int) -> None:
-        requests, model = self.detector.requests, self.terms.model
-        routes = (
-            route_figures.pack(window.routes, requests.usual)
-            if requests and window.routes and verdict.reason_code != "maintenance"
-            else {}
-        )
-        self.history.note_arrival(window, verdict.firing, not self.detector.head.alert.streak, now)
-        self.history.record(window, verdict, model.space if model else None, now, routes)
-        if requests and requests.trials.moved:
-            self.history.note_releases(requests.trials.results())
-        if self.burn_rate is not None and window.routes is not None:
-            self.burn_rate.add(window.start, window.routes)
+    def changed_unit(self) -> tuple[str, str] | None:
+        """That of its references and that of its bundle, if they differ."""
+        if (signal := self.detector.find(Throughput)) is None or signal.schema.unit == signal.baseline.model.space.unit:
+            return None
+        return signal.schema.unit, signal.baseline.model.space.unit
 
     def changes(self) -> Changes:
         """The parts of its state that have changed since the last call."""
-        return self.detector.changes() | self.findings.changes() | self.history.changes()
+        parts = storage.changes(self._holders(), self.detector.parked)
+        parts[LATEST] = encode(self._latest())
+        return parts
 
     def parts(self) -> dict[str, bytes]:
         """Every part of its state."""
-        changed = {part: value for part, value in self.history.changes().items() if value is not None}
-        return self.detector.snapshot() | self.findings.parts | self.history.parts | changed
+        return storage.everything(self._holders(), self.detector.parked) | {LATEST: encode(self._latest())}
 
     def snapshot(self) -> ServiceSnapshot:
-        detector, advice, shifts = (
-            self.detector,
-            self.adviser.advice if self.adviser else None,
-            self.findings.parts.get("shifts"),
-        )
-        last, history = detector.head.watermark.last, self.history.copy()
-        trials, by_requests = detector.requests.trials.under_way() if detector.requests else None, detector.by_requests
-        return ServiceSnapshot(self.name, self.terms, self.firing, last, by_requests, history, advice, shifts, trials)
+        if not self.history.bounded:  # a report, for which nothing is stored
+            self._latest()
+        history, advice = self.history.copy(), self.adviser.advice if self.adviser else None
+        latest, shifts, trials = history.latest, history.stored.get("shifts"), self.detector.trials.under_way()
+        return ServiceSnapshot(self.name, self.settings, latest, latest.firing, advice, shifts, history, trials)
 
-    def size(self) -> int:
-        """Roughly how many bytes its stored state takes."""
-        parts, more = [*list(self.history.parts.values()), *list(self.findings.parts.values())], HEAD_BYTES
-        if (throughput := self.detector.throughput) is not None:
-            references = list(throughput.baseline.references.by_cell.values())
-            parts += list(throughput.baseline.repeats.batches.values())
-            more += sum(len(references) * len(encode(r)) for r in references[:1])
-        if (requests := self.detector.requests) is not None:
-            more += requests.baseline.size()
-        return sum(map(len, parts)) + more
+    def _holders(self) -> list[Stateful]:
+        return [*self.detector.holders, self.history, self.suspects]
+
+    def _latest(self) -> Latest:
+        latest = self.history.latest
+        if latest.silence or (latest.verdict and latest.verdict.p_value is None):
+            self.history.note_silence()
+        latest.needs_bundle = self.detector.runs is None and bool(self.detector.state.signals)
+        return latest
+
+    def _record(self, window: Window, verdict: Verdict, now: int) -> None:
+        detector, history, model = self.detector, self.history, self.settings.model
+        recent, first = history.state, detector.present[0]
+        recent.work, recent.routes = first.name if first.counts_work else "", None
+        if window.routes is not None:
+            recent.routes = {} if verdict.reason_code == "maintenance" else route_figures.pack(detector.context)
+            if self.burn_rate is not None:
+                self.burn_rate.add(window.start, window.routes)
+        history.note_arrival(window, verdict.firing, not detector.alert.streak, now)
+        history.record(window, verdict, model.space if model else None)
+        if window.routes is not None and detector.trials.moved:
+            history.note_releases(detector.trials.results())

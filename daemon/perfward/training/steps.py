@@ -9,14 +9,13 @@ from statistics import median
 
 from msgspec.structs import replace
 
-from perfward.detection.policy import Policy
-from perfward.detection.requests.constants import MEMORY
-from perfward.detection.requests.signals import RequestTerms
-from perfward.detection.requests.steps import Config, moves
+from perfward.detection.constants import MEMORY
+from perfward.detection.steps import Config, moves
 from perfward.model.verdict import Verdict
 from perfward.model.window import Window
 from perfward.profiles.latency_steps import Move, RequestBundle, build_steps
 from perfward.service.detector import Detector
+from perfward.service.settings import ServiceSettings
 
 FEWEST = 6  # windows on each side of a change
 
@@ -37,7 +36,7 @@ class _Changes:
     """
 
     def __init__(self) -> None:
-        self._detector, self.windows = Detector(None, Policy(), None, RequestTerms()), 0
+        self._detector, self.windows = Detector(ServiceSettings()), 0
         self._old: Config = {}
         self._config: Config = {}
         self._before: list[float] = []  # the last log ratios under `_old`
@@ -46,7 +45,9 @@ class _Changes:
         self._steps: list[tuple[Move, float]] = []
 
     def add(self, window: Window) -> None:
-        if not isinstance(verdict := self._detector.judge(replace(window, config={}, condition=None)), Verdict):
+        if not isinstance(
+            verdict := self._detector.judge(replace(window, config={}, condition=None, parts={})), Verdict
+        ):
             return
         self.windows += 1
         if window.config != self._config:

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from perfward.detection.policy import Policy
-from perfward.detection.throughput.model import Model
 from perfward.model.space import Run, Space
 from perfward.model.verdict import Verdict
 from perfward.model.window import Window
@@ -13,6 +11,8 @@ from perfward.profiles.build import build_bundle
 from perfward.profiles.bundle import Bundle
 from perfward.profiles.outliers import far_below
 from perfward.service.detector import Detector
+from perfward.service.settings import ServiceSettings
+from perfward.signals.throughput.model import Model
 
 
 def train(space: Space, runs: Sequence[Run], windows: Sequence[Window], progress: Callable[[str], None]) -> Bundle:
@@ -43,6 +43,6 @@ def _near_their_curve(space: Space, windows: list[Window]) -> list[Window]:
 
 
 def _healthy(model: Model, windows: list[Window]) -> list[Window]:
-    detector = Detector(model, Policy())
+    detector = Detector(ServiceSettings(model))
     firing = [isinstance(verdict, Verdict) and verdict.firing for verdict in map(detector.judge, windows)]
     return [window for i, window in enumerate(windows) if not any(firing[i : i + 2])]  # an alert fires a window late

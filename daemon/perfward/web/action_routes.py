@@ -39,7 +39,7 @@ class ActionRoutes:
 
     def _advice(self, page: Page) -> web.Response:
         name = page.service
-        services = self._status.whole_fleet() if name is None else filter(None, [self._status.glance(name)])
+        services = self._status.whole_fleet() if name is None else filter(None, [self._status.summary(name)])
         advised = ((s.name, msgspec.structs.asdict(s.advice or OFF)) for s in services if s.advice or name)
         return page.listing(self._status, ((service, {"service": service, **advice}) for service, advice in advised))
 

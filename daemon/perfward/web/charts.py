@@ -6,32 +6,30 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
+from perfward.detection.protocol import Signal
 from perfward.drawing import THEMED, Spec, layer, moment, number, styled
-from perfward.model.verdict import Evidence, Shift
-from perfward.service.history import ConfigChange
+from perfward.model.verdict import Evidence
+from perfward.service.series import Points
+from perfward.service.summary import ConfigChange, FoundShift
 
-Points = NDArray[np.void]
 Span = tuple[int, int | None]  # with no end while it lasts
 
 MOST_POINTS = 1200  # of a long history, and as many again around its incidents
 NEAR = 36  # windows either side of an incident's start and end
 _FIELDS = ("t", "observed", "expected", "limit")
-_SHARE = "format(%s, '.3~%%')"
 _VALUES = {
-    "latency": "%s >= 1 ? format(%s, '.3~r') + ' s' : format(1000 * %s, '.3~r') + ' ms'",
-    "errors": _SHARE,
-    "tail": _SHARE,
+    "seconds": "%s >= 1 ? format(%s, '.3~r') + ' s' : format(1000 * %s, '.3~r') + ' ms'",
+    "share": "format(%s, '.3~%%')",
 }
 
 
 def timeline(
-    signal: str,
+    signal: type[Signal],
     points: Points,
     firing: Sequence[Span],
     changes: Sequence[ConfigChange],
-    shifts: Sequence[tuple[int, Shift]],
+    shifts: Sequence[FoundShift],
     window: int,
 ) -> Spec:
     """One signal against what was expected of it. `window` is the length of the last one."""
@@ -43,7 +41,9 @@ def timeline(
     expected = y | {"field": "expected"}
     spans = [{"t": start, "end": end or last + window} for start, end in firing]
     marks = [{"t": change.time, "text": change.text} for change in changes]
-    marks += [{"t": t, "text": f"shift {shift.change_percent:+.1f}%"} for t, shift in shifts if shift.signal == signal]
+    marks += [
+        {"t": x.start, "text": f"shift {x.shift.change_percent:+.1f}%"} for x in shifts if x.shift.signal == signal.name
+    ]
     triangle = {"shape": "triangle-down", "filled": True, "size": 130, "opacity": 1, "color": THEMED.change}
     layers = [
         layer("rect", spans, {"color": THEMED.bad, "opacity": 0.16, **clip}, x=x, x2={"field": "end"})
@@ -55,7 +55,7 @@ def timeline(
         _under_pointer(signal, x, window),
         _in_range(layer("point", marks, triangle | _tooltip(Change="datum.text"), x=x, y={"value": -6})),
     ]
-    # A young service's limit for latency can be so far off that it would flatten the rest.
+    # A young service's limit can be so far off that it would flatten the rest.
     near = "isValid(datum.limit) ? min(datum.limit, 4 * datum.expected) : null"
     spec = {
         "data": {"values": [_columns(_thinned(points, signal, firing), window)]},
@@ -63,14 +63,14 @@ def timeline(
         "transform": [
             {"flatten": [f"all_{name}" for name in _FIELDS], "as": _FIELDS},
             {"filter": "datum.t >= since - (until - since) / 20 && datum.t <= until + (until - since) / 20"},
-            {"calculate": near if signal == "latency" else "datum.limit", "as": "band"},
+            {"calculate": near if signal.follows_the_day else "datum.limit", "as": "band"},
         ],
         "layer": layers,
     }
     return _for_page(spec)
 
 
-def _under_pointer(signal: str, x: Spec, window: int) -> Spec:
+def _under_pointer(signal: type[Signal], x: Spec, window: int) -> Spec:
     """A strip around each window, which gives its figures. Dragging across them chooses a range."""
     figures = {n.title(): f"isValid(datum.{n}) ? {_worded(signal, f'datum.{n}')} : 'unknown'" for n in _FIELDS[1:]}
     look = {"color": THEMED.ink, "clip": True} | _tooltip(**figures)
@@ -118,18 +118,18 @@ def _in_range(spec: Spec) -> Spec:
     return spec | {"transform": [{"filter": "datum.t >= since && datum.t <= until"}]}
 
 
-def _worded(signal: str, value: str) -> str:
+def _worded(signal: type[Signal], value: str) -> str:
     """As an expression."""
-    formula = _VALUES.get(signal, "format(%s, ',.4~r')")
+    formula = _VALUES.get(signal.unit, "format(%s, ',.4~r')")
     return f"({formula % ((value,) * formula.count('%s'))})"
 
 
-def _thinned(points: Points, signal: str, firing: Sequence[Span]) -> Points:
+def _thinned(points: Points, signal: type[Signal], firing: Sequence[Span]) -> Points:
     """Of a long history, the worst window of each stretch, and all those near the latest incidents."""
     if len(points) <= 2 * MOST_POINTS:
         return points
     size = -(-len(points) // MOST_POINTS)
-    worse = np.nan_to_num(points["throughput"] * (1 if signal in _VALUES else -1), nan=-np.inf)
+    worse = np.nan_to_num(points["observed"] * (1 if signal.worse == "higher" else -1), nan=-np.inf)
     stretches = np.pad(worse, (0, -len(points) % size), constant_values=-np.inf).reshape(-1, size)
     edges = [time for span in firing for time in span if time]
     near = np.searchsorted(points["start"], edges[-MOST_POINTS // (2 * NEAR) :])[:, None] + np.arange(-NEAR, NEAR)
@@ -141,7 +141,7 @@ def _columns(points: Points, window: int) -> Spec:
     """A third of the size of rows. An empty row breaks the line where windows are missing."""
     rows, before = list[list[float | None]](), math.inf
     gap = max(6 * window, int(points["start"][-1] - points["start"][0]) / 50)
-    for start, *figures in points[["start", "throughput", "expected", "lower"]].tolist():
+    for start, *figures in points[["start", "observed", "expected", "limit"]].tolist():
         if start - before > gap:
             rows.append([start - 1, None, None, None])
         rows.append([before := start, *(float(f"{x:.4g}") if math.isfinite(x) else None for x in figures)])

@@ -7,7 +7,7 @@ import asyncio
 import msgspec
 from aiohttp import web
 
-from perfward.errors import InputError
+from perfward.errors import InputError, OperationError
 from perfward.fleet.rollouts import Rollouts
 from perfward.fleet.status import DaemonStatus
 from perfward.model.release import ReleaseResult
@@ -62,18 +62,22 @@ class GateRoutes:
         self, name: str, release: str, since: str, controller: str, identity: str, acts_on: tuple[str, ...]
     ) -> dict[str, object]:
         status, began = self._status, None if since in ("", "now") else read_time(since, "since")
-        service, rollout, present = await asyncio.to_thread(status.find, name), None, 0
+        service, rollout, present, blind = None, None, 0, status.unseen() or status.waiting_for
+        try:
+            service = await asyncio.to_thread(status.find, name)
+        except OperationError as error:
+            blind = str(error)
         if service is not None and (identity or since == "now"):
             # The daemon's own collector is on its clock, also while it catches up.
             present = max(gate.windows_time(service, status.now()), status.now() if status.collecting else 0)
             rollout = self._rollouts.asked(name, controller, identity, present, status.now()) if identity else None
             began = rollout.since if rollout else present
-        if service is None and (blind := status.unseen() or status.waiting_for):
+        if service is None and blind:
             result = ReleaseResult(release or None, "pending", f"The service cannot be seen at present: {blind}")
         else:
             question = gate.Question(release or None, began, deployed=bool(identity))
             result = await asyncio.to_thread(gate.ask, service, name, question)
-            latest = service and service.history.latest
+            latest = service and service.latest
             if latest and result.result == "pass" and has_stopped(status.now() - latest.seen, latest.seconds):
                 result = ReleaseResult(result.release, "pending", "The service has stopped sending windows.")
         if rollout and result.result in acts_on:

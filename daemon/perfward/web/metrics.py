@@ -17,7 +17,6 @@ from perfward.fleet.ledger import Step
 from perfward.fleet.status import DaemonStatus
 from perfward.model.window import Action
 from perfward.service.advice.throughput import worded
-from perfward.service.silence import present_silence
 from perfward.web.service_metrics import Samples, service_lines
 
 WINDOW_STATUSES = ("normal", "anomalous", "unknown", "rejected", "duplicate", "late")
@@ -123,15 +122,13 @@ PER_DAEMON = (
         "perfward_unjudged",
         "1 for a service whose last window is unknown, with the reason's code.",
         ("service", "reason"),
-        lambda w: [
-            ((s.name, v.reason_code), 1) for s in w.services() if (v := s.history.latest.verdict) and v.p_value is None
-        ],
+        lambda w: [((s.name, v.reason_code), 1) for s in w.services() if (v := s.latest.verdict) and v.p_value is None],
     ),
     PerDaemon(
         "perfward_silent",
         "1 for a busy service that has suddenly had neither demand nor throughput for two windows or more.",
         ("service",),
-        lambda w: [((s.name,), 1) for s in w.services() if present_silence(s.history) and s.is_current(w.now())],
+        lambda w: [((s.name,), 1) for s in w.services() if s.latest.silence and s.is_current(w.now())],
     ),
     PerDaemon(
         "perfward_windows_total",
@@ -171,7 +168,11 @@ PER_DAEMON = (
     _single("perfward_config_last_reload_successful", "0 after a failed reload.", lambda w: w.reload_ok),
     _single("perfward_services", "Services watched by this daemon.", lambda w: len(w.services())),
     _single("perfward_max_services", "The cap on them.", lambda w: w.catalog.max_services),
-    _single("perfward_state_bytes", "The approximate size of their state.", DaemonStatus.state_bytes),
+    _single(
+        "perfward_state_bytes",
+        "The approximate size of their state.",
+        lambda w: sum(fleet.state_bytes for fleet in list(w.fleets.values())),
+    ),
     _total("state_written_bytes", "State written."),
     _total("scoring_seconds", "Time spent reading and judging messages."),
     _total("commit_seconds", "Time spent storing batches."),

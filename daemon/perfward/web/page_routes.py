@@ -38,9 +38,11 @@ class PageRoutes:
         return _html(await asyncio.to_thread(pages.fleet_page, self._status, self._status.now(), search))
 
     async def service(self, request: web.Request) -> web.Response:
-        page, known = await asyncio.to_thread(
-            pages.service_page, self._status, request.query.get("name", ""), self._status.now()
-        )
+        name = request.query.get("name", "")
+        try:
+            page, known = await asyncio.to_thread(pages.service_page, self._status, name, self._status.now())
+        except OperationError as error:
+            return answers.error(503, str(error))
         return _html(page, 200 if known else 503 if self._status.unseen() else 404)
 
     async def runbook(self, _: web.Request) -> web.Response:

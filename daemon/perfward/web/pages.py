@@ -14,18 +14,19 @@ from markupsafe import Markup
 
 from perfward import __version__
 from perfward.fleet.backtest import WEEK, Backtest
-from perfward.fleet.events import past_events, present_events
+from perfward.fleet.events import Member, find_events
 from perfward.fleet.ledger import Event
 from perfward.fleet.selection import folded, has_labels
 from perfward.fleet.shared_shifts import shared_shifts
 from perfward.fleet.status import DaemonStatus
 from perfward.model.times import DAY
-from perfward.model.wording import SIGNAL_NAMES, duration, figure, short
+from perfward.model.wording import capitalised, duration, figure, short
 from perfward.service.advice.throughput import worded
-from perfward.service.snapshot import ServiceSnapshot
-from perfward.web import charts, script, service_view, standing
+from perfward.service.summary import Summary
+from perfward.signals import declared
+from perfward.web import charts, script, service_state, service_view
 from perfward.web.runbook import runbook_html
-from perfward.web.standing import STATES, Standing
+from perfward.web.service_state import STATES, ServiceState, state_of
 from perfward.wire.outcomes import AuditEntry
 
 MAX_ROWS = 500
@@ -44,7 +45,7 @@ class Search(NamedTuple):
 def _figure(value: float | None, signal: str) -> str:
     if value is None or math.isnan(value):
         return "\u2013"
-    return short(value) if signal in ("throughput", "traffic") else figure(signal, value)
+    return short(value) if (unit := declared(signal).unit) == "per_second" else figure(unit, value)
 
 
 def _name(text: str) -> Markup:
@@ -61,7 +62,7 @@ _templates = Environment(
 )
 _templates.filters |= {
     "number": short,
-    "clock": standing.clock,
+    "clock": service_state.clock,
     "duration": duration,
     "histogram": charts.histogram,
     "json": lambda value: msgspec.json.encode(value).decode(),
@@ -72,10 +73,10 @@ _templates.filters |= {
     "name": _name,
     "quoted": shlex.quote,
     "routes": service_view.routes,
-    "sentence": standing.sentence,
+    "sentence": capitalised,
     "thousands": lambda count: f"{count:,.0f}",
 }
-_templates.globals |= {"words": standing, "script": script, "SIGNAL_NAMES": SIGNAL_NAMES, "version": __version__}
+_templates.globals |= {"words": service_state, "script": script, "declared": declared, "version": __version__}
 _templates.globals["MAX_CORRECTIONS"] = MAX_CORRECTIONS
 
 
@@ -89,9 +90,9 @@ def fleet_page(status: DaemonStatus, now: int, search: Search) -> str:
         text = folded(" ".join((service.name, *labels.values()))) if words else ""
         if has_labels(labels, search.labels) and all(word in text for word in words):
             found.append(service)
-    rows = _standings(found, now)
+    rows = _states(found, now)
     shown = [row for row in rows if search.state in ("", row.state)]
-    events = [event for event in present_events(services) if event.firing or event.start > now - 2 * DAY]
+    events = [event for event in status.events() if event.firing or event.start > now - 2 * DAY]
     menus = sorted(
         (name for name in choices if len(choices[name]) <= MAX_CHOICES), key=lambda n: (len(choices[n]) < 2, n)
     )
@@ -114,12 +115,11 @@ def fleet_page(status: DaemonStatus, now: int, search: Search) -> str:
 def service_page(status: DaemonStatus, name: str, now: int) -> tuple[str, bool]:
     """The page, and whether the service is known."""
     service, audit = status.find(name), _corrections(status, name)
-    own = service and standing.standing(service, now)
-    view = own and service_view.view(own, audit, present_events(status.whole_fleet()) if own.service.firing else ())
+    own = service and state_of(service, now)
+    view = service and own and service_view.view(service, own, audit, status.events() if service.firing else ())
     page = _templates.get_template("service.html")
-    return page.render(status=status, name=name, view=view, audit=audit, steps=_steps(status, name), now=now), bool(
-        view
-    )
+    text = page.render(status=status, name=name, view=view, audit=audit, steps=_steps(status, name), now=now)
+    return text, bool(view)
 
 
 def runbook_page(status: DaemonStatus) -> str:
@@ -128,9 +128,12 @@ def runbook_page(status: DaemonStatus) -> str:
 
 def report_page(status: DaemonStatus, source: str, backtest: Backtest, notes: Sequence[str] = ()) -> str:
     pages = Counter(page.service for page in backtest.pages)
-    rows = sorted(_standings(status.services(), None), key=lambda row: (-pages[row.service.name], row.service.name))
+    rows = sorted(_states(status.services(), None), key=lambda row: (-pages[row.service.name], row.service.name))
     drawn = [row for i, row in enumerate(rows) if i < MAX_DETAILED or row.state == "firing"]
-    events = past_events(status.services())
+    services = {service.name: service for service in status.services()}
+    incidents = ((s, incident) for s in services.values() for incident in s.history.incidents())
+    members = (Member(s.name, own.opened, round(1000 * s.latest.seconds), own.end is None) for s, own in incidents)
+    events = find_events(members, len(services))
     return _templates.get_template("report.html").render(
         status=status,
         source=source,
@@ -138,7 +141,11 @@ def report_page(status: DaemonStatus, source: str, backtest: Backtest, notes: Se
         weeks=(backtest.last - backtest.first) / WEEK,
         pages=pages,
         rows=rows,
-        views=[service_view.view(row, _corrections(status, row.service.name), events) for row in drawn],
+        services=services,
+        views=[
+            service_view.view(services[row.service.name], row, _corrections(status, row.service.name), events)
+            for row in drawn
+        ],
         anchors={row.service.name: f"service-{i}" for i, row in enumerate(drawn, 1)},
         events=events,
         shared=shared_shifts(status.services()),
@@ -157,7 +164,7 @@ def _steps(status: DaemonStatus, service: str | None) -> list[Event]:
     return [event for event in events if service in (None, event.service)][: -MAX_STEPS - 1 : -1]
 
 
-def _standings(services: Sequence[ServiceSnapshot], now: int | None) -> list[Standing]:
+def _states(services: Sequence[Summary], now: int | None) -> list[ServiceState]:
     """Worst first."""
-    rows = [own for service in services if (own := standing.standing(service, now))]
+    rows = [own for service in services if (own := state_of(service, now))]
     return sorted(rows, key=lambda row: (STATES.index(row.state), -row.harm, row.service.name))

@@ -54,7 +54,7 @@ class Page(NamedTuple):
     def listing(self, status: DaemonStatus, records: Iterable[tuple[str, object]], known: bool = False) -> web.Response:
         """In the order of their keys. A header says so if some may be missing."""
         placed = [(key.encode().hex(), record) for key, record in records]
-        if self.service is not None and not (placed or known) and status.glance(self.service) is None:
+        if self.service is not None and not (placed or known) and status.summary(self.service) is None:
             return answers.unknown_service(status, self.service)
         first = heapq.nsmallest(self.limit + 1, (own for own in placed if own[0] > self.after), key=itemgetter(0))
         response = self.answer((place, msgspec.json.encode(record)) for place, record in first)

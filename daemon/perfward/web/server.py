@@ -16,6 +16,7 @@ from aiohttp import web
 from perfward.errors import InputError, OperationError
 from perfward.fleet.status import DaemonStatus
 from perfward.model.verdict import Verdict
+from perfward.model.window import Correction
 from perfward.tables.files import read_lines
 from perfward.web import answers, reading
 from perfward.web.access import Access, guarding
@@ -49,7 +50,7 @@ def _corrected_service(message: bytes) -> str | Refusal | None:
         record = records.parse(message)
     except InputError as error:
         return Refusal("rejected", error.code, str(error))
-    return None if records.is_window(record) else str(record["service"])
+    return record.service if isinstance(record, Correction) else None
 
 
 def _lines(request: web.Request, sent: bytes) -> list[tuple[int, bytes]]:

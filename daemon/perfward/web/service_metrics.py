@@ -9,11 +9,14 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from perfward.fleet.events import present_events
+from perfward.detection.protocol import Signal
+from perfward.fleet.alert_text import alert_text
 from perfward.fleet.status import DaemonStatus
-from perfward.model.verdict import Shift, Signal, Verdict
+from perfward.model.verdict import Verdict
 from perfward.service.advice.throughput import worded
 from perfward.service.snapshot import ServiceSnapshot
+from perfward.service.summary import FoundShift
+from perfward.signals import all_signals
 
 Samples = Iterable[tuple[tuple[str, ...], float]]
 
@@ -34,7 +37,7 @@ class Detail(NamedTuple):
 
 
 def _workload(service: ServiceSnapshot, _: Verdict) -> Samples:
-    return [((name,), value) for name, value in service.history.latest.workload.items() if not isinstance(value, str)]
+    return [((name,), value) for name, value in service.history.state.workload.items() if not isinstance(value, str)]
 
 
 def _advice(service: ServiceSnapshot, _: Verdict) -> Samples:
@@ -43,38 +46,34 @@ def _advice(service: ServiceSnapshot, _: Verdict) -> Samples:
 
 
 def _incident(service: ServiceSnapshot, _: Verdict) -> Samples:
-    if service.firing and (cause := service.history.latest.cause) is not None:
+    if service.firing and (cause := service.history.state.cause) is not None:
         yield (cause.signal, next(iter(cause.routes), ""), cause.summary), 1
 
 
-def _figures(signal: Signal, name: str, what: str) -> list[PerService]:
+def _figures(signal: type[Signal]) -> list[PerService]:
     def reader(field: str) -> Callable[[ServiceSnapshot, Verdict], float | None]:
-        return lambda _, v: getattr(own, field) if v.signals and (own := v.signals.get(signal)) else None
+        return lambda _, v: getattr(own, field) if v.signals and (own := v.signals.get(signal.name)) else None
 
+    bound, side = ("upper", "above") if signal.worse == "higher" else ("lower", "below")
     return [
-        PerService(f"perfward_{name}", f"The {what} in the last request window.", reader("observed")),
-        PerService(f"perfward_expected_{name}", f"The expected {what}.", reader("expected")),
-        PerService(f"perfward_upper_{name}", f"The {what} above which a window is anomalous.", reader("limit")),
+        PerService(f"perfward_{signal.metric}", f"{signal.title}, in the last window.", reader("observed")),
+        PerService(f"perfward_expected_{signal.metric}", "What was expected of it.", reader("expected")),
+        PerService(f"perfward_{bound}_{signal.metric}", f"The value {side} which it is anomalous.", reader("limit")),
     ]
 
 
-def _last_shift(service: ServiceSnapshot, signal: Signal) -> list[tuple[int, Shift]]:
-    return [(start, shift) for start, shift in service.shifts() if shift.signal == signal][-1:]
+def _shift(signal: str, name: str, example: str) -> list[Detail]:
+    def last(service: ServiceSnapshot) -> list[FoundShift]:
+        return [own for own in service.shifts() if own.shift.signal == signal][-1:]
 
-
-def _shift(signal: Signal, name: str, example: str) -> list[Detail]:
+    began = f"When the last lasting shift of {signal} began."
     return [
-        Detail(
-            f"perfward_{name}_timestamp_seconds",
-            f"When the last lasting shift of {signal} began.",
-            (),
-            lambda s, _: [((), start / 1000) for start, _ in _last_shift(s, signal)],
-        ),
+        Detail(f"perfward_{name}_timestamp_seconds", began, (), lambda s, _: [((), x.start / 1000) for x in last(s)]),
         Detail(
             f"perfward_{name}_ratio",
             f"Its size: {example}.",
             (),
-            lambda s, _: [((), shift.change_percent / 100) for _, shift in _last_shift(s, signal)],
+            lambda s, _: [((), x.shift.change_percent / 100) for x in last(s)],
         ),
     ]
 
@@ -84,23 +83,26 @@ PER_SERVICE = (
     PerService("perfward_throughput", "The last window's completed work per second.", lambda _, v: v.throughput),
     PerService("perfward_expected_throughput", "The throughput expected of the last window.", lambda _, v: v.expected),
     PerService("perfward_lower_throughput", "The throughput below which it is anomalous.", lambda _, v: v.lower),
-    *_figures("latency", "latency_seconds", "mean time of a request"),
-    *_figures("errors", "error_ratio", "share of failed requests"),
-    *_figures("tail", "tail_ratio", "share of stalled requests"),
+    *(
+        metric
+        for name, own in all_signals().items()
+        if name == own.reported_as and not own.counts_work
+        for metric in _figures(own)
+    ),
     PerService("perfward_anomaly_firing", "1 while the service's alert fires.", lambda s, _: s.firing),
     PerService(
-        "perfward_last_window_timestamp_seconds", "The last window's start.", lambda s, _: s.history.latest.start / 1000
+        "perfward_last_window_timestamp_seconds", "The last window's start.", lambda s, _: s.latest.start / 1000
     ),
-    PerService("perfward_window_seconds", "The last window's length.", lambda s, _: s.history.latest.seconds),
+    PerService("perfward_window_seconds", "The last window's length.", lambda s, _: s.latest.seconds),
     PerService(
         "perfward_small_p_ratio",
         "The recent share of windows outside incidents with p <= 0.05. It should stay below 0.05.",
-        lambda s, _: s.history.latest.small_p,
+        lambda s, _: s.history.state.small_p,
     ),
     PerService(
         "perfward_fallback_ratio",
         "The recent share of windows judged by a pooled or assumed profile.",
-        lambda s, _: s.history.latest.fallback,
+        lambda s, _: s.history.state.fallback,
     ),
     PerService(
         "perfward_trap",
@@ -118,7 +120,7 @@ DETAILS = (
     ),
     Detail(
         "perfward_signal_p_value",
-        "The p-value of each signal of the last request window.",
+        "The p-value of each signal of the last window.",
         ("signal",),
         lambda _, v: [((name,), own.p_value) for name, own in (v.signals or {}).items()],
     ),
@@ -152,22 +154,30 @@ EVENT_MEMBER = (
     "1 for a firing service that is part of an event, with the alert that notifies for it: event or own.",
 )
 EVENT_INFO = ("perfward_event_info", "The number of members of each event that fires, with the first, and in words.")
+ALERT_INFO = ("perfward_alert_info", "1 while the alert fires, with its text.")
 
 
-def _event_lines(status: DaemonStatus, own: dict[str, str]) -> list[str]:
-    """`own` has the labels of this daemon's firing services."""
-    members, infos = ([f"# HELP {name} {text}\n# TYPE {name} gauge\n"] for name, text in (EVENT_MEMBER, EVENT_INFO))
-    for event in present_events(status.whole_fleet()) if own else ():
-        if voices := [(name, voice) for name, voice in event.voices().items() if name in own]:
+def _alert_lines(status: DaemonStatus, firing: dict[str, tuple[ServiceSnapshot, str]]) -> list[str]:
+    """`firing` has this daemon's firing services, with their labels."""
+    members, infos, texts = (
+        [f"# HELP {name} {text}\n# TYPE {name} gauge\n"] for name, text in (EVENT_MEMBER, EVENT_INFO, ALERT_INFO)
+    )
+    about_event: dict[str, str] = {}
+    for event in status.events() if firing else ():
+        if voices := [(name, voice) for name, voice in event.voices().items() if name in firing]:
             for name, voice in voices:
-                members.append(f'{EVENT_MEMBER[0]}{{{own[name]},event="{event.id}",notified_by="{voice}"}} 1.0\n')
-            about = _labels(("first", "summary"), (event.names[0], event.summary()))
+                members.append(f'{EVENT_MEMBER[0]}{{{firing[name][1]},event="{event.id}",notified_by="{voice}"}} 1.0\n')
+            about_event |= dict.fromkeys(dict(voices), summary := event.summary())
+            about = _labels(("first", "summary"), (event.names[0], summary))
             infos.append(f'{EVENT_INFO[0]}{{event="{event.id}"{about}}} {float(len(event.members))}\n')
-    return members + infos
+    for name, (service, label) in firing.items():
+        if text := alert_text(service, about_event.get(name)):
+            texts.append(f"{ALERT_INFO[0]}{{{label}{_labels(('summary', 'alert_description'), text)}}} 1.0\n")
+    return members + infos + texts
 
 
 def service_lines(status: DaemonStatus) -> bytes:
-    judged = [(s, verdict, _identity(s)) for s in status.services() if (verdict := s.history.latest.verdict)]
+    judged = [(s, verdict, _identity(s)) for s in status.services() if (verdict := s.latest.verdict)]
     lines = []
     for name, text, read in PER_SERVICE:
         lines.append(f"# HELP {name} {text}\n# TYPE {name} gauge\n")
@@ -179,13 +189,13 @@ def service_lines(status: DaemonStatus) -> bytes:
         for service, verdict, label in judged:
             for values, value in samples(service, verdict):
                 lines.append(f"{name}{{{label}{_labels(names, values)}}} {float(value)}\n")
-    lines += _event_lines(status, {service.name: label for service, _, label in judged if service.firing})
+    lines += _alert_lines(status, {service.name: (service, label) for service, _, label in judged if service.firing})
     return "".join(lines).encode()
 
 
 def _identity(service: ServiceSnapshot) -> str:
     """All its series have the same labels, so that any two of them match in a query."""
-    name, sent, configured = _escaped(service.name), service.history.latest.labels, service.terms.labels
+    name, sent, configured = _escaped(service.name), service.latest.labels, service.settings.labels
     labels = service.labels() if sent or configured else {}
     return f'service="{name}"' + "".join([f',{label}="{_escaped(value)}"' for label, value in labels.items()])
 

@@ -10,11 +10,14 @@ from perfward.drawing import Spec
 from perfward.fleet.events import Event
 from perfward.model.times import DAY, HOUR
 from perfward.service import route_figures
-from perfward.service.history import ConfigChange, Incident
+from perfward.service.history import Incident
 from perfward.service.route_figures import RouteFigures
-from perfward.service.silence import Silence, silences
+from perfward.service.silence import silences
+from perfward.service.snapshot import ServiceSnapshot
+from perfward.service.summary import Silence
+from perfward.signals import declared
 from perfward.web import charts
-from perfward.web.standing import Standing, changes_before, lead
+from perfward.web.service_state import ServiceState, lead
 from perfward.wire.outcomes import AuditEntry
 
 MAX_INCIDENTS = 100
@@ -25,13 +28,12 @@ Range = tuple[int, int]
 
 class Shown(NamedTuple):
     incident: Incident
-    onset: int
-    changes: list[ConfigChange]  # just before it
     range: Range | None  # null if the charts no longer reach back to it
 
 
 class ServiceView(NamedTuple):
-    own: Standing
+    service: ServiceSnapshot
+    own: ServiceState
     lead: list[str]
     event: Event | None
     charts: dict[str, Spec]  # the incident's signal is first
@@ -44,19 +46,16 @@ class ServiceView(NamedTuple):
     audit: list[AuditEntry]
 
 
-def view(own: Standing, audit: list[AuditEntry], events: Sequence[Event]) -> ServiceView:
-    service, history = own.service, own.service.history
+def view(service: ServiceSnapshot, own: ServiceState, audit: list[AuditEntry], events: Sequence[Event]) -> ServiceView:
+    history = service.history
     incidents, changes, window = history.incidents(), history.config_changes(), round(1000 * history.latest.seconds)
-    points, by_requests = history.points(), service.by_requests and "throughput" not in (own.verdict.signals or ())
-    series = {str(name): figures for name, figures in history.signal_points().items()}
-    series["traffic" if by_requests else "throughput"] = points
-    chief = cause.signal if incidents and (cause := incidents[-1].cause or incidents[-1].opening.cause) else ""
-    hangs = silences(history) if len(points) else []
+    points, series = history.points(), history.signal_points()
+    primary = cause.signal if incidents and (cause := incidents[-1].cause or incidents[-1].opening.cause) else ""
+    hangs = silences(points, history.latest.seconds) if len(points) else []
     spans = [(i.start, i.end) for i in incidents] + [(hang.start, hang.end) for hang in hangs]
     drawn = {
-        name: charts.timeline(name, series[name], spans, changes, service.shifts(), window)
-        for name in sorted(series, key=lambda name: name != chief)
-        if len(points)
+        name: charts.timeline(declared(name), series[name], spans, changes, service.shifts(), window)
+        for name in sorted(series, key=lambda name: (name != primary, declared(name).counts_work, -declared(name).rank))
     }
     first, last = int(points["start"][0]) if len(points) else history.latest.start, history.latest.start + window
 
@@ -64,21 +63,28 @@ def view(own: Standing, audit: list[AuditEntry], events: Sequence[Event]) -> Ser
         margin = max(AROUND * window, ((end or last) - onset) // 2)
         return (max(onset - margin, first), min((end or last) + margin, last)) if (end or last) > first else None
 
-    shown = []
-    for incident in incidents[::-1][:MAX_INCIDENTS]:
-        onset = incident.opened.onset if incident.opened else incident.start
-        near = changes_before(history, incident)
-        shown.append(Shown(incident, onset, near, around(onset, incident.end)))
+    shown = [Shown(own, around(own.opened.onset, own.end)) for own in incidents[::-1][:MAX_INCIDENTS]]
     latest = around(own.silence.start, None) if own.silence else shown[0].range if shown else None
     ranges = {"Incident": latest} if latest else {}
     ranges |= {name: (last - span, last) for name, span in (("6 h", 6 * HOUR), ("24 h", DAY)) if span < last - first}
     whole, firing = (first, last), latest and own.state == "firing"
     wide = (max(min(latest[0], last - 4 * AROUND * window), first), last) if latest and firing else whole
     event = next((event for event in events if event.firing and service.name in event.names and service.firing), None)
-    sentences = lead(own, incidents[-1] if incidents else None)
+    sentences = lead(own, history, incidents[-1] if incidents else None)
     narrow = latest if latest and firing else whole
     return ServiceView(
-        own, sentences, event, drawn, whole, wide, narrow, ranges | {"All": whole}, shown, hangs[::-1], audit[::-1]
+        service,
+        own,
+        sentences,
+        event,
+        drawn,
+        whole,
+        wide,
+        narrow,
+        ranges | {"All": whole},
+        shown,
+        hangs[::-1],
+        audit[::-1],
     )
 
 

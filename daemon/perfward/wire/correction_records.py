@@ -9,12 +9,11 @@ import msgspec
 from perfward.errors import InputError, quoted
 from perfward.model.times import read_duration, read_time, timestamp
 from perfward.model.window import Action, Correction
-from perfward.wire.records import Record
 
 MAX_NOTE = 1000
 
 
-def read_correction(record: Record) -> Correction:
+def read_correction(record: dict[str, Any]) -> Correction:
     kind: Any = str(record["kind"]).strip().lower().replace("-", "_")
     if kind not in get_args(Action):
         raise InputError(f"kind {quoted(kind)} is none of window, {', '.join(get_args(Action))}", "unknown_kind")

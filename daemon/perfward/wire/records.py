@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
-from typing import Any
+from collections.abc import Callable
+from functools import cache
+from typing import Annotated, Any
 
 import msgspec
 
@@ -11,13 +13,14 @@ from perfward.errors import InputError, quoted
 from perfward.model.labels import read_labels
 from perfward.model.routes import COUNT
 from perfward.model.settings import read_settings
-from perfward.model.space import MAX_TEXT, SWITCH, Space
-from perfward.model.spelling import fold_name, to_number
+from perfward.model.space import MAX_TEXT, Space
+from perfward.model.spelling import fold_name
 from perfward.model.times import read_time
 from perfward.model.verdict import rounded
-from perfward.model.window import Window, read_throughput
-from perfward.tables.files import recognise
-from perfward.wire.request_records import check_labels, read_releases, read_routes
+from perfward.model.window import Correction, Window
+from perfward.wire.correction_records import read_correction
+from perfward.wire.fields import Amount, Scalar, read_struct, rule
+from perfward.wire.request_records import Releases, Routes, check_labels, read_releases, read_routes
 
 MAX_BYTES = 2**18
 MAX_DEPTH = 8
@@ -26,110 +29,124 @@ MAX_METRICS = 1000
 MAX_SAMPLES = 10_000  # of one metric
 SCHEMA_PREFIX = 5  # bytes that Confluent's serializers put first: a zero, and the schema's id
 
-Record = dict[str, Any]
+Fields = dict[str, Any]
+Parts = tuple[tuple[str, type], ...]  # further fields of a window, with their types
+_NAMED = rule("an object of names and values")
 
-_FIELDS = frozenset(
-    (
-        "service",
-        "start",
-        "seconds",
-        "throughput",
-        "config",
-        "workload",
-        "metrics",
-        "transitional",
-        "kind",
-        "routes",
-        "releases",
-        "labels",
+
+class WindowRecord(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    service: str
+    start: Scalar
+    seconds: Annotated[float, rule("above zero and at most 31 days", "invalid_number", ge=0.001, le=31 * 86_400)] = (
+        300.0
     )
-)
-_decode = msgspec.json.Decoder().decode
+    throughput: Amount | None = None
+    config: Annotated[dict[str, Scalar], _NAMED] = {}
+    workload: Annotated[dict[str, Scalar], _NAMED] = {}
+    metrics: Annotated[dict[str, Scalar | list[Scalar]], _NAMED] | None = None
+    transitional: Annotated[bool, rule("true or false")] = False
+    labels: Any = None
+    routes: Routes | None = None
+    releases: Releases | None = None
 
 
-def parse(message: bytes) -> Record:
+class RecordError(InputError):
+    """In a record whose service could be read."""
+
+    def __init__(self, error: InputError, service: str) -> None:
+        super().__init__(str(error), error.code)
+        self.service = service
+
+
+def parse(message: bytes, parts: Parts = ()) -> WindowRecord | Correction:
+    kind, decode = _window_type(parts)
+    try:
+        if len(message) <= MAX_BYTES and _is_name((record := decode(message)).service):
+            return record
+    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
+        pass
+    sent = read_fields(message)
+    try:
+        if sent.get("kind") is None or str(sent["kind"]).strip().lower() == "window":
+            return read_struct(sent, kind)
+        return read_correction(sent)
+    except InputError as error:
+        raise RecordError(error, sent["service"]) from None
+
+
+def read_fields(message: bytes) -> Fields:
     """The message as an object with folded field names and a usable `service`."""
     if len(message) > MAX_BYTES:
         raise InputError(
             f"the message is larger than {MAX_BYTES // 1024} KiB; send fewer metrics, routes or buckets", "too_large"
         )
-    if framed := message.startswith(b"\0"):
-        message = message[SCHEMA_PREFIX:]
-    try:
-        record = _decode(message)
-    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
-        if framed and not message.lstrip().startswith(b"{"):
-            problem = "the message has a schema's id but no JSON; use the JSON Schema serializer, not Avro or Protobuf"
-            raise InputError(problem, "not_json") from None
-        record = _parse_leniently(message)
-    if type(record) is not dict:
+    if message.startswith(b"\0") and not (message := message[SCHEMA_PREFIX:]).lstrip().startswith(b"{"):
+        problem = "the message has a schema's id but no JSON; use the JSON Schema serializer, not Avro or Protobuf"
+        raise InputError(problem, "not_json")
+    if type(sent := _loads(message)) is not dict:
         raise InputError('the message is not a JSON object; send one {"service": ...} per line or message', "not_json")
-    containers = message.count(b"{") + (b"[" in message and message.count(b"["))
-    if containers > MAX_DEPTH and containers - _in_routes(record) > MAX_DEPTH - 2:
-        _check_depth(record)
-    if not _FIELDS.issuperset(record):
-        record = {fold_name(name): value for name, value in record.items()} | record
-    service = record.get("service")
-    if type(service) is int:
-        service = str(service)
-    if type(service) is not str or not 0 < len(service := service.strip()) <= MAX_TEXT or not service.isprintable():
-        raise InputError(
-            f"service must be 1 to {MAX_TEXT} printable characters, not {quoted(service)}", "invalid_service"
-        )
-    fields: Record = record
-    fields["service"] = service
-    return fields
+    level: list[Any] = [sent]
+    for _ in range(MAX_DEPTH):
+        children = (child for node in level for child in (node.values() if type(node) is dict else node))
+        level = [child for child in children if type(child) in (dict, list)]
+    if level:
+        raise _too_deep()
+    fields: Fields = {fold_name(name): value for name, value in sent.items()} | sent
+    service = fields.get("service")
+    if type(service) not in (str, int) or not _is_name(str(service).strip()):
+        problem = f"service must be 1 to {MAX_TEXT} printable characters, not {quoted(service)}"
+        raise InputError(problem, "invalid_service")
+    return fields | {"service": str(service).strip()}
 
 
-def is_window(record: Record) -> bool:
-    return (kind := record.get("kind")) is None or str(kind).strip().lower() == "window"
-
-
-def read_window(record: Record, space: Space | None, requests: bool = False) -> Window:
-    """Throughput is read if there is a `space` to judge it in, and routes if `requests` is set."""
-    if "start" not in record or (space is not None and "throughput" not in record):
-        raise InputError(f"{'throughput' if 'start' in record else 'start'} is missing", "missing_field")
-    seconds = record.get("seconds")
-    seconds = 300.0 if seconds is None or seconds == 300 else to_number(seconds, "seconds")
-    if not 0.001 <= seconds <= 31 * 86_400:
-        raise InputError(f"seconds must be above zero and at most 31 days, not {seconds:g}", "invalid_number")
-    config, workload = _object(record, "config"), _object(record, "workload")
+def read_window(record: WindowRecord, space: Space | None, with_routes: bool = True, parts: Parts = ()) -> Window:
+    """Throughput is read if there is a `space` to judge it in."""
+    config, workload, metrics, throughput = record.config, record.workload, record.metrics, record.throughput
     if len(config) + len(workload) > MAX_VALUES:
         raise InputError(f"config and workload hold more than {MAX_VALUES} values; send the space's", "too_large")
     values = config | workload
     if len(values) < len(config) + len(workload) and any(config.get(n, v) != v for n, v in workload.items()):
         raise InputError("a parameter has one value in config and another in workload", "invalid_parameter")
-    if metrics := "metrics" in record and _object(record, "metrics"):
-        _check_metrics(metrics)
-    transitional = record.get("transitional") or False
-    if type(transitional) is not bool:
-        transitional = {"1": True, "0": False, **SWITCH}.get(str(transitional).strip().lower())
-        if transitional is None:
-            raise InputError(f"transitional must be true or false, not {quoted(record['transitional'])}")
-    start, given = read_time(record["start"], "start"), record.get("throughput")
-    service, labels = record["service"], read_labels(record["labels"]) if "labels" in record else None
-    if not requests:
-        assert space is not None
-        throughput = read_throughput(given)
-        return Window(
-            service, start, seconds, throughput, space.read(values), transitional, metrics or None, labels=labels
-        )
-    if record.get("labels") is not None:
-        check_labels(record["labels"])
-    routes, refused = read_routes(record["routes"])
-    throughput = read_throughput(given) if space else rounded(sum(map(COUNT, routes.values())) / seconds)
-    condition, settings = space.read(values) if space else None, read_settings(config)
-    served = routes, settings, refused, labels, read_releases(record["releases"]) if "releases" in record else None
-    return Window(service, start, seconds, throughput, condition, transitional, metrics or None, *served)
+    if metrics and (
+        len(metrics) > MAX_METRICS or any(type(v) is list and len(v) > MAX_SAMPLES for v in metrics.values())
+    ):
+        raise InputError(f"a window holds at most {MAX_METRICS} metrics of {MAX_SAMPLES} samples each", "too_large")
+    if space is not None and throughput is None:
+        raise InputError("throughput is missing", "missing_field")
+    start, condition = read_time(record.start, "start"), space.read(values) if space else None
+    window = Window(record.service, start, record.seconds, throughput or 0.0, condition, record.transitional, metrics)
+    if with_routes and record.routes is not None:
+        window.routes, window.refused = read_routes(record.routes)
+        window.releases = read_releases(record.releases) if record.releases else None
+        if space is None:
+            window.throughput = rounded(sum(map(COUNT, window.routes.values())) / record.seconds)
+        if record.labels is not None:
+            check_labels(record.labels)
+    if parts:
+        window.parts = {name: own for name, _ in parts if (own := getattr(record, name)) is not None}
+    if window.routes is not None or window.parts:
+        window.config = read_settings(config)
+    if record.labels is not None:
+        window.labels = read_labels(record.labels)
+    return window
 
 
-def _parse_leniently(message: bytes) -> object:
-    """A byte-order mark is harmless. NaN and Infinity are read so that the field that holds them can be named."""
-    if (text := recognise(message)) is None:
-        raise InputError("not valid JSON in UTF-8", "not_json")
+@cache
+def _window_type(parts: Parts) -> tuple[type[WindowRecord], Callable[[bytes], WindowRecord]]:
+    fields = [(name, Annotated[kind, rule("an object")] | None, None) for name, kind in parts]
+    kind: Any = msgspec.defstruct("WindowRecord", fields, bases=(WindowRecord,))
+    return kind, msgspec.json.Decoder(kind).decode
+
+
+def _is_name(text: str) -> bool:
+    return 0 < len(text) <= MAX_TEXT and text.isprintable() and text == text.strip()
+
+
+def _loads(message: bytes) -> object:
+    """Python's own parser reads NaN and Infinity, so that the field that holds them can be named."""
     try:
-        record = json.loads(str(text))
-        json.dumps(record, ensure_ascii=False).encode()  # half of a surrogate pair cannot be stored
+        sent = json.loads(message)
+        msgspec.json.encode(sent)  # half of a surrogate pair cannot be stored
     except RecursionError:
         raise _too_deep() from None
     except json.JSONDecodeError as error:
@@ -137,38 +154,8 @@ def _parse_leniently(message: bytes) -> object:
         raise InputError(f"not valid JSON ({problem}); send one whole object per line or message", "not_json") from None
     except ValueError:
         raise InputError("not valid JSON in UTF-8", "not_json") from None
-    return record
-
-
-def _in_routes(record: Record) -> int:
-    """How many objects are a route or its buckets. They lie side by side, and add two levels between them."""
-    if type(routes := record.get("routes")) is not dict:
-        return 0
-    return sum([1 + (type(route.get("buckets")) is dict) for route in routes.values() if type(route) is dict])
-
-
-def _check_depth(record: Record) -> None:
-    level: list[Any] = [record]
-    for _ in range(MAX_DEPTH):
-        children = (child for node in level for child in (node.values() if type(node) is dict else node))
-        level = [child for child in children if type(child) in (dict, list)]
-    if level:
-        raise _too_deep()
+    return sent
 
 
 def _too_deep() -> InputError:
     return InputError(f"the message is nested deeper than {MAX_DEPTH} levels", "too_large")
-
-
-def _object(record: Record, name: str) -> Record:
-    value = record.get(name)
-    if type(value) is dict:
-        return value
-    if value is not None:
-        raise InputError(f"{name} must be an object of names and values, not {quoted(value)}")
-    return {}
-
-
-def _check_metrics(metrics: Record) -> None:
-    if len(metrics) > MAX_METRICS or any(type(v) is list and len(v) > MAX_SAMPLES for v in metrics.values()):
-        raise InputError(f"a window holds at most {MAX_METRICS} metrics of {MAX_SAMPLES} samples each", "too_large")

@@ -5,15 +5,17 @@ from __future__ import annotations
 import math
 from functools import lru_cache
 from itertools import accumulate
-from typing import Any
+from typing import Annotated
 
 import msgspec
+from msgspec import Meta
 
 from perfward.errors import InputError, quoted
 from perfward.model.labels import MAX_LABELS
 from perfward.model.routes import Buckets, Route, Served, buckets_of
 from perfward.model.space import LARGEST, MAX_TEXT
-from perfward.model.spelling import fold_name, to_number
+from perfward.model.spelling import to_number
+from perfward.wire.fields import Amount, rule
 
 MAX_ROUTES = 2000
 MAX_RELEASES = 16
@@ -21,8 +23,28 @@ MAX_BUCKETS = 256  # of one route
 SHORTEST, LONGEST = 1e-9, 1e6  # bucket bounds, in seconds; those outside say nothing and are passed over
 ROUNDING = 1e-6  # of the count: rates times seconds do not add up exactly
 
-_FIELDS = frozenset(("count", "errors", "sum", "buckets", "refused"))
 _NO_SUM = ("", "nan", "inf", "+inf", "infinity", "+infinity", "none", "null")
+_SUM = Meta(
+    description="a finite number, zero or more", ge=0, le=LARGEST, extra={"code": "invalid_number", "none": _NO_SUM}
+)
+
+
+class RouteRecord(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    count: Amount
+    errors: Amount = 0.0
+    sum: Annotated[float, _SUM] | None = None
+    buckets: Annotated[dict[str, Amount], rule('an object like {"0.1": 7}', "invalid_route")] | None = None
+    refused: Amount = 0.0
+
+
+Routes = Annotated[
+    dict[str, Annotated[RouteRecord, rule("an object with a count", "invalid_route")]],
+    rule('an object like {"GET /": {"count": 9}}', max_length=MAX_ROUTES, title="take ids out of their names"),
+]
+Releases = Annotated[
+    dict[str, Routes],
+    rule('an object like {"1.4.2": {"GET /": ...}}', max_length=MAX_RELEASES, title="send the busiest"),
+]
 
 
 class _Bounds(msgspec.Struct, gc=False):
@@ -33,38 +55,34 @@ class _Bounds(msgspec.Struct, gc=False):
     plain: bool  # they came in order, and only a last `+Inf` is unusable
 
 
-def read_routes(routes: object) -> tuple[dict[str, Route], dict[str, float]]:
-    """Those that had requests, and those that refused some, with how many."""
-    if type(routes) is not dict:
-        raise InputError(f'routes must be an object like {{"GET /": {{"count": 9}}}}, not {quoted(routes)}')
-    if len(routes) > MAX_ROUTES:
-        raise InputError(f"a window holds at most {MAX_ROUTES} routes; take ids out of their names", "too_large")
+def read_routes(routes: Routes) -> tuple[dict[str, Route], dict[str, float]]:
+    """Those that had requests, and those that refused some. Far less than one request is none."""
     found, refused = {}, {}
-    for name, fields in routes.items():
+    for name, sent in routes.items():
+        count, errors, seconds = sent.count, sent.errors, sent.sum or None
         try:
             if len(name) > MAX_TEXT or not name.isprintable():
                 raise InputError(f"its name must be at most {MAX_TEXT} printable characters", "invalid_route")
-            if type(fields) is not dict:
-                raise InputError(f"must be an object with a count, not {quoted(fields)}", "invalid_route")
-            if not _FIELDS.issuperset(fields):
-                fields = {fold_name(key): value for key, value in fields.items()} | fields
-            if (route := _read_route(fields)).count:
-                found[name] = route
-            if "refused" in fields and (amount := _amount(fields["refused"] or 0, "refused")):
-                refused[name] = amount
+            if errors > count * (1 + ROUNDING):
+                raise InputError(f"errors, {errors:g}, is above count, {count:g}, which includes them", "invalid_route")
+            route = Route(count, errors if errors < count else count, seconds)
+            if buckets := sent.buckets:
+                bounds, cumulative = _bounds(tuple(buckets)), [*buckets.values()]
+                plain = bounds.plain and sorted(cumulative) == cumulative
+                if not plain or cumulative[-1] > count or (bounds.infinite and cumulative[-1] != count):
+                    cumulative = _checked(buckets, bounds, count)
+                route.buckets, route.cumulative = bounds.buckets, cumulative[bounds.usable]
         except InputError as error:
             raise error.at(f"route {quoted(name)}") from None
+        if count > SHORTEST:
+            found[name] = route
+        if sent.refused > SHORTEST:
+            refused[name] = sent.refused
     return found, refused
 
 
-def read_releases(releases: object) -> dict[str, Served] | None:
+def read_releases(releases: Releases) -> dict[str, Served] | None:
     """Null if none had a request."""
-    if releases is None:
-        return None
-    if type(releases) is not dict:
-        raise InputError(f'releases must be an object like {{"1.4.2": {{"GET /": ...}}}}, not {quoted(releases)}')
-    if len(releases) > MAX_RELEASES:
-        raise InputError(f"a window holds at most {MAX_RELEASES} releases; send the busiest", "too_large")
     found = {}
     for name, own in releases.items():
         try:
@@ -87,45 +105,11 @@ def check_labels(labels: object) -> None:
             raise InputError(f"label {quoted(name)}: {problem}", "invalid_label")
 
 
-def _read_route(fields: dict[str, Any]) -> Route:
-    count, errors, seconds = fields.get("count"), fields.get("errors", 0), fields.get("sum")
-    if type(count) is not int or not 0 <= count <= LARGEST:
-        if count is None:
-            raise InputError("count is missing", "missing_field")
-        count = _amount(count, "count")
-    if type(errors) is not int or not 0 <= errors <= count:
-        errors = _amount(errors or 0, "errors")
-        if errors > count * (1 + ROUNDING):
-            raise InputError(f"errors, {errors:g}, is above count, {count:g}, which includes them", "invalid_route")
-        errors = min(errors, count)
-    if type(seconds) is not float or not 0 < seconds <= LARGEST:
-        seconds = None if str(seconds).strip().lower() in _NO_SUM else _amount(seconds, "sum") or None
-    if not (buckets := fields.get("buckets")):
-        return Route(count, errors, seconds)
-    if type(buckets) is not dict:
-        raise InputError(f'buckets must be an object like {{"0.1": 7}}, not {quoted(buckets)}', "invalid_route")
-    bounds, cumulative = _bounds(tuple(buckets)), list(buckets.values())
-    try:
-        plain = bounds.plain and sorted(cumulative) == cumulative and cumulative[0] >= 0 <= sum(cumulative)  # no NaN
-    except (TypeError, OverflowError):
-        plain = False
-    if not plain or cumulative[-1] > count or (bounds.infinite and cumulative[-1] != count):
-        cumulative = _checked(buckets, bounds, count)
-    return Route(count, errors, seconds, bounds.buckets, cumulative[bounds.usable])
-
-
-def _amount(value: object, name: str) -> float:
-    """What is far less than one request is none, so that nothing is divided by it."""
-    if not 0 <= (number := to_number(value, name)) <= LARGEST:
-        raise InputError(f"{name} must be a finite number, zero or more, not {quoted(value)}", "invalid_number")
-    return number if number > SHORTEST else 0.0
-
-
-def _checked(buckets: dict[str, Any], bounds: _Bounds, count: float) -> list[float]:
+def _checked(buckets: dict[str, float], bounds: _Bounds, count: float) -> list[float]:
     """Every bucket's count, lowest bound first, with errors of rounding taken out."""
     names, slack = list(buckets), count * ROUNDING
     names = [names[i] for i in bounds.order]
-    counts = [_amount(buckets[name], f"the bucket {name}") for name in names]
+    counts = [buckets[name] for name in names]
     for name, value, before in zip(names, counts, [0.0, *counts], strict=False):
         if value < before - slack:
             problem = f"the bucket {name} holds {value:g}, and the one below it {before:g}; send cumulative counts"

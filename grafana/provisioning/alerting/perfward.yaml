@@ -42,20 +42,21 @@ groups:
         to: 0
       model:
         refId: C
-        expr: topk without (signal, route, summary) (1, max without (instance, pod, exported_service, exported_namespace)
-          (label_replace(label_replace(perfward_incident_info unless on (instance, service, exported_service) (perfward_last_window_timestamp_seconds
+        expr: topk without (summary, alert_description) (1, max without (instance, pod, exported_service, exported_namespace)
+          (label_replace(label_replace(perfward_alert_info unless on (instance, service, exported_service) (perfward_last_window_timestamp_seconds
           < ignoring (instance, pod) group_left () max without (instance, pod) (perfward_last_window_timestamp_seconds)),
           "service", "$1", "exported_service", "(.+)"), "namespace", "$1", "exported_namespace", "(.+)")) or ignoring
-          (signal, route, summary) max_over_time(timestamp(max without (instance, pod, exported_service, exported_namespace)
-          (label_replace(label_replace(perfward_incident_info, "service", "$1", "exported_service", "(.+)"), "namespace",
-          "$1", "exported_namespace", "(.+)")))[15m:15s])) or ignoring (signal, route, summary) (max without (instance,
-          pod, exported_service, exported_namespace) (label_replace(label_replace( perfward_anomaly_firing == 1
-          unless on (instance, service, exported_service) (perfward_last_window_timestamp_seconds < ignoring (instance,
-          pod) group_left () max without (instance, pod) (perfward_last_window_timestamp_seconds)) or last_over_time(perfward_anomaly_firing[15m])
-          == 1 unless on (job, cluster, namespace, service, exported_service) perfward_anomaly_firing unless ( last_over_time(perfward_last_window_timestamp_seconds[15m])
-          < on (job, cluster, namespace, service, exported_service) group_left () max by (job, cluster, namespace,
-          service, exported_service) (last_over_time(perfward_last_window_timestamp_seconds[15m])) ), "service",
-          "$1", "exported_service", "(.+)"), "namespace", "$1", "exported_namespace", "(.+)")))
+          (summary, alert_description) max_over_time(timestamp(max without (instance, pod, exported_service, exported_namespace)
+          (label_replace(label_replace(perfward_alert_info, "service", "$1", "exported_service", "(.+)"), "namespace",
+          "$1", "exported_namespace", "(.+)")))[15m:15s])) or ignoring (summary, alert_description) (max without
+          (instance, pod, exported_service, exported_namespace) (label_replace(label_replace( perfward_anomaly_firing
+          == 1 unless on (instance, service, exported_service) (perfward_last_window_timestamp_seconds < ignoring
+          (instance, pod) group_left () max without (instance, pod) (perfward_last_window_timestamp_seconds)) or
+          last_over_time(perfward_anomaly_firing[15m]) == 1 unless on (job, cluster, namespace, service, exported_service)
+          perfward_anomaly_firing unless ( last_over_time(perfward_last_window_timestamp_seconds[15m]) < on (job,
+          cluster, namespace, service, exported_service) group_left () max by (job, cluster, namespace, service,
+          exported_service) (last_over_time(perfward_last_window_timestamp_seconds[15m])) ), "service", "$1", "exported_service",
+          "(.+)"), "namespace", "$1", "exported_namespace", "(.+)")))
         instant: true
         range: false
     - refId: D
@@ -82,12 +83,12 @@ groups:
     labels:
       severity: '{{ or $$labels.severity "critical" }}'
     annotations:
-      summary: '{{ $labels.service }}{{ with $values.C.Labels.summary }}: {{ . }}{{ else }} does worse than its
-        configuration and workload explain{{ end }}'
-      description: The service's dashboard shows each signal, the suspect metrics and any advice.
+      summary: '{{ with $values.C.Labels.summary }}{{ . }}{{ else }}{{ $labels.service }} does worse than its configuration
+        and workload explain{{ end }}'
+      description: '{{ with $values.C.Labels.alert_description }}{{ . }}{{ else }}The service''s page shows each
+        signal, the reference and what has changed.{{ end }}'
       service_url: '{{ reReplaceAll "/$" "" externalURL }}/d/perfward-service?var-service={{ urlquery $labels.service
         }}'
-      runbook: docs/runbook.md#perfwardanomaly
       runbook_url: '{{ with $values.D.Labels.url }}{{ . }}/runbook#perfwardanomaly{{ end }}'
   - uid: perfward-service-silent
     title: PerfwardServiceSilent
@@ -140,7 +141,6 @@ groups:
       description: It is scraped, but completes nothing and shows no demand. It hangs, or its traffic has stopped.
       service_url: '{{ reReplaceAll "/$" "" externalURL }}/d/perfward-service?var-service={{ urlquery $labels.service
         }}'
-      runbook: docs/runbook.md#perfwardservicesilent
       runbook_url: '{{ with $values.D.Labels.url }}{{ . }}/runbook#perfwardservicesilent{{ end }}'
   - uid: perfward-windows-stopped
     title: PerfwardWindowsStopped
@@ -196,7 +196,6 @@ groups:
         watched.
       service_url: '{{ reReplaceAll "/$" "" externalURL }}/d/perfward-service?var-service={{ urlquery $labels.service
         }}'
-      runbook: docs/runbook.md#perfwardwindowsstopped
       runbook_url: '{{ with $values.D.Labels.url }}{{ . }}/runbook#perfwardwindowsstopped{{ end }}'
   - uid: perfward-input-rejected
     title: PerfwardInputRejected
@@ -242,7 +241,6 @@ groups:
       summary: perfward is rejecting input
       description: About {{ $values.A.Value | printf "%.0f" }} messages to {{ $labels.instance }} gave no verdict
         in the last 15 minutes. Each is kept with its reason, in the rejected topic or at /api/v1/rejected.
-      runbook: docs/runbook.md#perfwardinputrejected
       runbook_url: '{{ with $values.D.Labels.url }}{{ . }}/runbook#perfwardinputrejected{{ end }}'
   - uid: perfward-input-lost
     title: PerfwardInputLost
@@ -289,7 +287,6 @@ groups:
       summary: Kafka deleted windows before perfward judged them
       description: '{{ $labels.instance }} found about {{ $values.A.Value | printf "%.0f" }} messages gone. No verdict
         covers their time. Raise the input topic''s retention.'
-      runbook: docs/runbook.md#perfwardinputlost
       runbook_url: '{{ with $values.D.Labels.url }}{{ . }}/runbook#perfwardinputlost{{ end }}'
   - uid: perfward-message-set-aside
     title: PerfwardMessageSetAside
@@ -336,7 +333,6 @@ groups:
       summary: perfward failed on a message, and set it aside
       description: '{{ $labels.instance }} has set aside about {{ $values.A.Value | printf "%.0f" }} in the last
         hour, and goes on. Its log names the services, which may be unwatched.'
-      runbook: docs/runbook.md#perfwardmessagesetaside
       runbook_url: '{{ with $values.D.Labels.url }}{{ . }}/runbook#perfwardmessagesetaside{{ end }}'
   - uid: perfward-down
     title: PerfwardDown
@@ -381,7 +377,6 @@ groups:
       summary: perfward is down
       description: Prometheus cannot scrape {{ or $labels.instance "any perfward daemon" }}. Its services may be
         unwatched. Read the end of its log, and start it again; it resumes where it stopped.
-      runbook: docs/runbook.md#perfwarddown
       runbook_url: '{{ with $values.D.Labels.url }}{{ . }}/runbook#perfwarddown{{ end }}'
   - uid: perfward-not-judging
     title: PerfwardNotJudging
@@ -426,7 +421,6 @@ groups:
     annotations:
       summary: perfward is running but cannot judge or store windows
       description: '{{ $labels.instance }} has not been ready, or has failed to store batches, for ten minutes.'
-      runbook: docs/runbook.md#perfwardnotjudging
       runbook_url: '{{ with $values.D.Labels.url }}{{ . }}/runbook#perfwardnotjudging{{ end }}'
   - uid: perfward-collector-failing
     title: PerfwardCollectorFailing
@@ -473,7 +467,6 @@ groups:
       summary: perfward collects no windows from {{ $labels.source }}
       description: For ten minutes, the queries of {{ $labels.instance }} have failed, found no service, or been
         far behind.
-      runbook: docs/runbook.md#perfwardcollectorfailing
       runbook_url: '{{ with $values.D.Labels.url }}{{ . }}/runbook#perfwardcollectorfailing{{ end }}'
   - uid: perfward-service-unjudged
     title: PerfwardServiceUnjudged
@@ -525,7 +518,6 @@ groups:
       description: Its windows arrive, but all are empty or transitional, so there is nothing to compare them with.
       service_url: '{{ reReplaceAll "/$" "" externalURL }}/d/perfward-service?var-service={{ urlquery $labels.service
         }}'
-      runbook: docs/runbook.md#perfwardserviceunjudged
       runbook_url: '{{ with $values.D.Labels.url }}{{ . }}/runbook#perfwardserviceunjudged{{ end }}'
   - uid: perfward-reload-failed
     title: PerfwardReloadFailed
@@ -570,7 +562,6 @@ groups:
       summary: perfward could not reload its configuration
       description: '{{ $labels.instance }} still runs with its old configuration, and would not start with the new
         one.'
-      runbook: docs/runbook.md#perfwardreloadfailed
       runbook_url: '{{ with $values.D.Labels.url }}{{ . }}/runbook#perfwardreloadfailed{{ end }}'
   - uid: perfward-trap
     title: PerfwardTrap
@@ -623,7 +614,6 @@ groups:
       description: The service's dashboard shows the advised change and its expected gain.
       service_url: '{{ reReplaceAll "/$" "" externalURL }}/d/perfward-service?var-service={{ urlquery $labels.service
         }}'
-      runbook: docs/runbook.md#perfwardtrap
       runbook_url: '{{ with $values.D.Labels.url }}{{ . }}/runbook#perfwardtrap{{ end }}'
   - uid: perfward-fleet-shift
     title: PerfwardFleetShift
@@ -680,7 +670,6 @@ groups:
       summary: Many services have become a little slower together
       description: '{{ $values.A.Value }} services have had a lasting loss of throughput or rise of latency, too
         small to page for, that began at about the same time.'
-      runbook: docs/runbook.md#perfwardfleetshift
       runbook_url: '{{ with $values.D.Labels.url }}{{ . }}/runbook#perfwardfleetshift{{ end }}'
   - uid: perfward-approval-wanted
     title: PerfwardApprovalWanted
@@ -729,7 +718,6 @@ groups:
       description: Run `perfward actions approve {{ $labels.action }}`, or reject it.
       service_url: '{{ reReplaceAll "/$" "" externalURL }}/d/perfward-service?var-service={{ urlquery $labels.service
         }}'
-      runbook: docs/runbook.md#perfwardapprovalwanted
       runbook_url: '{{ with $values.D.Labels.url }}{{ . }}/runbook#perfwardapprovalwanted{{ end }}'
   - uid: perfward-action-rolled-back
     title: PerfwardActionRolledBack
@@ -779,7 +767,6 @@ groups:
       description: It did not help, or that could not be verified. It will not be tried again.
       service_url: '{{ reReplaceAll "/$" "" externalURL }}/d/perfward-service?var-service={{ urlquery $labels.service
         }}'
-      runbook: docs/runbook.md#perfwardactionrolledback
       runbook_url: '{{ with $values.D.Labels.url }}{{ . }}/runbook#perfwardactionrolledback{{ end }}'
   - uid: perfward-action-failed
     title: PerfwardActionFailed
@@ -837,7 +824,6 @@ groups:
         actions list` gives the cause.'
       service_url: '{{ reReplaceAll "/$" "" externalURL }}/d/perfward-service?var-service={{ urlquery $labels.service
         }}'
-      runbook: docs/runbook.md#perfwardactionfailed
       runbook_url: '{{ with $values.D.Labels.url }}{{ . }}/runbook#perfwardactionfailed{{ end }}'
   - uid: perfward-budget-exhausted
     title: PerfwardBudgetExhausted
@@ -886,7 +872,6 @@ groups:
       description: No action starts until an earlier one is a day old. Rollbacks still run.
       service_url: '{{ reReplaceAll "/$" "" externalURL }}/d/perfward-service?var-service={{ urlquery $labels.service
         }}'
-      runbook: docs/runbook.md#perfwardbudgetexhausted
       runbook_url: '{{ with $values.D.Labels.url }}{{ . }}/runbook#perfwardbudgetexhausted{{ end }}'
   - uid: perfward-coordinator-failing
     title: PerfwardCoordinatorFailing
@@ -930,5 +915,4 @@ groups:
     annotations:
       summary: perfward cannot record reconfiguration
       description: '{{ $labels.instance }} starts no action and no rollback. Detection goes on.'
-      runbook: docs/runbook.md#perfwardcoordinatorfailing
       runbook_url: '{{ with $values.D.Labels.url }}{{ . }}/runbook#perfwardcoordinatorfailing{{ end }}'

@@ -221,7 +221,7 @@ class KafkaBackend:
     async def _close(self, number: int) -> None:
         self._cursors.remove(number)
         if (fleet := self._status.fleets.get(number)) is not None:
-            self._status.mirrors[number] = LastSeen(fleet.snapshots, fleet.published_audit)
+            self._status.mirrors[number] = LastSeen(fleet.snapshots, fleet.published_audit, fleet.incidents)
             del self._status.fleets[number]
         await self._call(self._open.pop(number).close)
 

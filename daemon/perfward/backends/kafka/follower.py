@@ -23,7 +23,6 @@ from perfward.fleet.status import DaemonStatus
 
 log = logging.getLogger(__name__)
 
-CHART_BYTES = 2**26  # of all other workers' services. Further charts are read when a page asks.
 QUIET_SECONDS = 3 * SWEEP_SECONDS  # an owner writes at every sweep
 
 
@@ -54,7 +53,7 @@ class Follower:
         causes = [
             unread and f"this worker has yet to read {self._named(unread)}",
             quiet and f"no worker has been heard from for {QUIET_SECONDS:.0f} s on {self._named(quiet)}",
-            unreadable and f"the state of {unreadable} services is damaged, or from a later release",
+            unreadable and f"the state of {unreadable} services is damaged, or from another release",
         ]
         told = "; ".join(cause for cause in causes if isinstance(cause, str))
         return f"Part of the fleet is missing or out of date: {told}." if told else None
@@ -86,6 +85,7 @@ class Follower:
                     if mirror.catalog is not (catalog := self._status.catalog):
                         mirror.use(catalog)
                 self._take(reader.consume(5000, 0.2))
+                self._status.update_events()
 
     def _assign(self, reader: Consumer, wanted: frozenset[int]) -> None:
         topic, gone, new = (
@@ -99,7 +99,7 @@ class Follower:
             self._heard.pop(number, None)
         for number in new:
             fetch = partial(recall, self._connection, number)
-            self._mirrors[number] = Mirror(self._status.catalog, fetch, CHART_BYTES // self._partitions)
+            self._mirrors[number] = Mirror(self._status.catalog, fetch)
         reader.incremental_assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in new])
 
     def _take(self, records: list[Message]) -> None:

@@ -84,6 +84,8 @@ class Partition:
             name, parts = stored.popitem()
             self.fleet.restore(name.decode(), parts)
         batch.check_units(self.fleet)
+        while self.fleet.has_changes:  # state of an older format, which other workers cannot follow
+            self._commit([], [], [], self.offset)
 
     def close(self) -> None:
         self._claim.cancel()

@@ -14,11 +14,11 @@ from perfward.backends.kafka.errors import DENIED, denied
 from perfward.backends.kafka.topics import TIMEOUT, Source
 from perfward.config.schema import Topics
 from perfward.errors import OperationError
-from perfward.fleet.fleet import STATE_VERSION
 from perfward.wire.outcomes import AuditEntry, Refusal
 
 # Every other key is a part's name, a space, and a service's name.
 PROGRESS_KEY, MARKER_KEY, ANSWER_KEY, IMPORT_KEY = b"progress", b"opened", b"answer", b"imported"
+PROGRESS_VERSION = 1
 ASKING = "perfward-answer"  # a message with this header gets an `Answer`
 
 
@@ -33,15 +33,17 @@ class Progress(msgspec.Struct):
 
     @classmethod
     def at(cls, topics: Topics, source: Source, offset: int) -> Progress:
-        return cls(STATE_VERSION, topics.windows, source.id, source.partitions, offset, topics.state, source.state_id)
+        return cls(
+            PROGRESS_VERSION, topics.windows, source.id, source.partitions, offset, topics.state, source.state_id
+        )
 
 
 def read_progress(stored: bytes, topic: str) -> Progress:
     with suppress(msgspec.DecodeError):
-        if (progress := msgspec.json.decode(stored, type=Progress)).version == STATE_VERSION:
+        if (progress := msgspec.json.decode(stored, type=Progress)).version == PROGRESS_VERSION:
             return progress
     raise OperationError(
-        f"{topic} is not in format version {STATE_VERSION}; if a later release wrote it, upgrade perfward"
+        f"{topic} is not in format version {PROGRESS_VERSION}; if a later release wrote it, upgrade perfward"
     )
 
 

@@ -15,9 +15,8 @@ from perfward.backends.kafka.errors import DENIED, denied
 from perfward.backends.kafka.reading import ANSWER_KEY, ASKING, Answer, read_to_end
 from perfward.backends.kafka.topics import TIMEOUT, Cluster
 from perfward.errors import OperationError, quoted
-from perfward.fleet.fleet import VERSION_BYTE
 from perfward.model.labels import Labels
-from perfward.service.history import History
+from perfward.service import migrations
 from perfward.wire.outcomes import AuditEntry, Refusal
 
 Result = AuditEntry | Refusal | None
@@ -75,9 +74,9 @@ def services(connection: Connection) -> dict[str, Labels]:
 
 
 def _labels(service: str, latest: bytes) -> Labels:
-    with suppress(msgspec.DecodeError):
-        if latest[:1] == VERSION_BYTE:
-            return History(0, {"latest": latest[1:]}).latest.labels
+    with suppress(msgspec.DecodeError, LookupError, TypeError):
+        if migrations.is_known(latest):
+            return migrations.labels(latest)
     raise OperationError(f"the stored state of {quoted(service)} is damaged, or from a later release")
 
 

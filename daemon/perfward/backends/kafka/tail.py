@@ -75,5 +75,5 @@ class TopicSink:
     def _note(self, message: bytes, now: int) -> None:
         with suppress(InputError):
             record = records.parse(message)
-            if records.is_window(record) and (start := read_time(record.get("start"), "start")) <= now:
-                self._latest[record["service"]] = max(start, self._latest.get(record["service"], 0))
+            if isinstance(record, records.WindowRecord) and (start := read_time(record.start, "start")) <= now:
+                self._latest[record.service] = max(start, self._latest.get(record.service, 0))

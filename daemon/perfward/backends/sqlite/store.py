@@ -33,12 +33,9 @@ CREATE TABLE rejected (id INTEGER PRIMARY KEY, service TEXT, json BLOB NOT NULL)
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
-# The trigger keeps the sums true under a release that does not know of them.
-SUMS = f"""
-CREATE TABLE IF NOT EXISTS sums (service TEXT, part TEXT, crc INTEGER, PRIMARY KEY (service, part)) WITHOUT ROWID;
-CREATE TRIGGER IF NOT EXISTS rewritten AFTER INSERT ON state WHEN length(new.value) > {LARGE}
-BEGIN DELETE FROM sums WHERE service = new.service AND part = new.part; END;
-"""
+SUMS = (
+    "CREATE TABLE IF NOT EXISTS sums (service TEXT, part TEXT, crc INTEGER, PRIMARY KEY (service, part)) WITHOUT ROWID;"
+)
 
 
 def check_version(db: sqlite3.Connection, path: Path) -> None:

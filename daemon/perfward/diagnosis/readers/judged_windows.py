@@ -47,8 +47,8 @@ def read_judged(
         for line, message in read_messages(windows, file, [space], decimal):
             try:
                 record = records.parse(message)
-                if records.is_window(record) and record["service"] == (service or services[0]):
-                    window = records.read_window(record, space)
+                if isinstance(record, records.WindowRecord) and record.service == (service or services[0]):
+                    window = records.read_window(record, space, with_routes=False)
                     if (found := known.pop((window.service, window.start), None)) and not window.transitional:
                         assert window.condition is not None
                         judged.append(Judged(Run(window.condition, window.throughput), *found))
@@ -60,7 +60,7 @@ def read_judged(
     return judged
 
 
-def _verdicts(path: Path) -> Iterator[tuple[int, records.Record]]:
+def _verdicts(path: Path) -> Iterator[tuple[int, records.Fields]]:
     if path.suffix.lower() in TABLE_SUFFIXES:
         rows = read_table(path, ["service", "start", "status", "expected"], ["expected"])
         read_starts(path, rows)
@@ -69,6 +69,6 @@ def _verdicts(path: Path) -> Iterator[tuple[int, records.Record]]:
     with open_input(path) as file:
         for line, message in read_lines(file, records.MAX_BYTES):
             try:
-                yield line, records.parse(message)
+                yield line, records.read_fields(message)
             except InputError as error:
                 raise error.at(path, line) from None

@@ -106,12 +106,12 @@ def read_recorded(path: Path, dated: bool) -> list[Recorded]:
 
 
 def _from_windows(path: Path) -> list[Recorded]:
-    configs: dict[str, dict[int, records.Record]] = defaultdict(dict)
+    configs: dict[str, dict[int, records.Fields]] = defaultdict(dict)
     with open_input(path) as file:
         for line, message in read_messages(path, file, []):
             try:
-                record = records.parse(message)
-                if records.is_window(record) and isinstance(config := record.get("config"), dict):
+                record = records.read_fields(message)
+                if isinstance(config := record.get("config"), dict):
                     config = {name: tidy(v) if isinstance(v, float) else v for name, v in config.items()}
                     configs[record["service"]].setdefault(read_time(record.get("start"), "start"), config)
             except InputError as error:

@@ -7,35 +7,31 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from perfward.alerting.runs import Runs
 from perfward.diagnosis.zones import Zone
 from perfward.model.verdict import Verdict
 from perfward.model.window import Window
 from perfward.service.advice.report import READINGS, Reading, ServiceReport
 from perfward.service.advice.rules import Rule
 from perfward.service.advice.throughput import Advice, advise
-from perfward.service.advice.undo import advise_undo, failed_release, troubled
+from perfward.service.advice.undo import advise_undo, failed_release, ratios, troubled
 from perfward.service.detector import Detector
+from perfward.signals.throughput.signal import Throughput, ThroughputState
 
 RECHECK = 12  # windows in one condition, for a service that has nothing to change
 
 
 def advice_for(detector: Detector, zones: Sequence[Zone] = ()) -> Advice:
     """From the signals that judged the last window."""
-    return (
-        advise_undo(detector.requests) if detector.requests and _goes_by_requests(detector) else advise(detector, zones)
-    )
+    return advise_undo(runs, detector.trials) if (runs := _advising_runs(detector)) else advise(detector, zones)
 
 
-def _goes_by_requests(detector: Detector) -> bool:
-    """Where a window has both, throughput advises unless the incident is the requests'."""
-    if detector.requests is None or not detector.by_requests:
-        return False
-    last = detector.head.last
-    return (
-        last is None
-        or last.time != detector.head.watermark.last
-        or detector.requests.baseline.state.incident is not None
-    )
+def _advising_runs(detector: Detector) -> Runs | None:
+    """Null if throughput advises. Where a window has both, it does unless the incident is another signal's."""
+    runs, time, signal = detector.runs, detector.state.watermark.last, detector.find(Throughput)
+    if runs is None or runs.state.time != time:
+        return None
+    return None if signal and signal.state.last and signal.state.last.time == time and not runs.state.incident else runs
 
 
 class Adviser:
@@ -49,14 +45,14 @@ class Adviser:
 
     def note(self, window: Window, verdict: Verdict, detector: Detector) -> None:
         values = window.config
-        if detector.throughput is not None and window.condition is not None:
-            values = values | detector.throughput.baseline.model.space.values(window.condition)
+        if window.condition is not None and (signal := detector.find(Throughput)):
+            values = values | signal.baseline.model.space.values(window.condition)
         reading = Reading(
             window.start, window.seconds, window.throughput, verdict.expected, values, window.transitional
         )
-        if detector.requests is not None and verdict.signals:
-            own, values = detector.requests, values | failed_release(detector.requests)
-            reading = replace(reading, values=values, ratios=own.ratios(), troubled=troubled(own))
+        if (runs := detector.runs) is not None and runs.present and any(runs.readings) and verdict.signals:
+            trials, values = detector.trials, values | failed_release(detector.trials)
+            reading = replace(reading, values=values, ratios=ratios(runs, trials), troubled=troubled(runs, trials))
         self._readings = [*self._readings[1 - READINGS :], reading]
 
     def take_back(self, name: str) -> ServiceReport | None:
@@ -66,18 +62,19 @@ class Adviser:
 
     def review(self, name: str, detector: Detector) -> ServiceReport | None:
         """After a batch. A backlog is not advised on window by window."""
-        readings, self._readings, head = tuple(self._readings), [], detector.head
+        readings, self._readings, alert = tuple(self._readings), [], detector.alert
         if not readings:
             return None
-        if readings[-1].expected is not None and _goes_by_requests(detector):
+        state = signal.state if (signal := detector.find(Throughput)) else ThroughputState()
+        if readings[-1].expected is not None and _advising_runs(detector):
             self.advice, self._checked = advice_for(detector), None
-        elif readings[-1].expected is None or head.last is None:
+        elif readings[-1].expected is None or state.last is None:
             self.advice, self._checked = Advice("none", "The last window was not judged."), None
-        elif head.alert.phase != "pending":  # which may yet turn out either way
-            checked = head.last.cell, head.baseline.learned // RECHECK
-            if checked != self._checked or self.advice.cause != "none" or head.alert.phase == "firing":
+        elif alert.phase != "pending":  # which may yet turn out either way
+            checked = state.last.cell, state.baseline.learned // RECHECK
+            if checked != self._checked or self.advice.cause != "none" or alert.phase == "firing":
                 self.advice, self._checked = advise(detector, self.rule.zones), checked
         if not self.rule.acts:
             return None
-        sigma = math.sqrt(head.baseline.variance)
-        return ServiceReport(name, readings, self.advice, head.alert.incident_id, sigma, head.baseline.scale)
+        sigma = math.sqrt(state.baseline.variance)
+        return ServiceReport(name, readings, self.advice, alert.incident_id, sigma, state.baseline.scale)

@@ -6,7 +6,6 @@ import msgspec
 
 from perfward.model.labels import Labels
 from perfward.model.space import Setting
-from perfward.model.verdict import Signal
 from perfward.service.advice.throughput import Advice
 
 READINGS = 24  # of a service, that the coordinator looks at
@@ -21,8 +20,8 @@ class Reading(msgspec.Struct, frozen=True, omit_defaults=True):
     expected: float | None
     values: dict[str, Setting]
     transitional: bool
-    ratios: dict[Signal, float] = {}  # of a request window: the log of how much better than expected, at most 0
-    troubled: tuple[Signal, ...] = ()  # the request signals whose part in an incident shows in it
+    ratios: dict[str, float] = {}  # of a request window: the log of how much better than expected, at most 0
+    troubled: tuple[str, ...] = ()  # the request signals whose part in an incident shows in it
 
     @property
     def end(self) -> int:

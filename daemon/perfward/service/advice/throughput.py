@@ -14,15 +14,16 @@ from typing import Literal
 
 import msgspec
 
-from perfward.detection.throughput.baseline import Expectation, Sample, ThroughputBaseline
-from perfward.detection.throughput.expecting import expect
 from perfward.diagnosis.zones import Zone
 from perfward.errors import InputError
 from perfward.model.space import Amounts, Condition, Continuous, Discrete, Setting, Settings, Space
 from perfward.model.times import timestamp
-from perfward.model.verdict import Signal, rounded
+from perfward.model.verdict import rounded
 from perfward.service.advice.rules import Change
 from perfward.service.detector import Detector
+from perfward.signals.throughput.baseline import Expectation, Sample, ThroughputBaseline
+from perfward.signals.throughput.expecting import expect
+from perfward.signals.throughput.signal import Throughput
 
 ALPHA = 0.05
 WORTHWHILE = math.log(1.1)
@@ -43,7 +44,7 @@ class Advice(msgspec.Struct, frozen=True):
     cause: Literal["none", "trap", "incident"]
     reason: str
     options: tuple[Option, ...] = ()  # best first
-    signal: Signal = "throughput"  # that the options should mend
+    signal: str = "throughput"  # that the options should mend
 
 
 def worded(change: Change) -> str:
@@ -52,14 +53,14 @@ def worded(change: Change) -> str:
 
 def advise(detector: Detector, zones: Sequence[Zone] = ()) -> Advice:
     """For the service's last judged window. It leaves the detector as it is."""
-    if detector.throughput is None:
+    if (signal := detector.find(Throughput)) is None:
         return Advice("none", "The service has sent no window yet.")
-    baseline, sample = detector.throughput.baseline, detector.head.last
+    baseline, sample = signal.baseline, signal.state.last
     if sample is None or (present := expect(baseline, sample)) is None:
         return Advice("none", "The service is still warming up.")
     space, drift = baseline.model.space, baseline.state.drift
     condition = _condition(space, sample.cell[0], sample.coordinates)
-    if detector.head.alert.phase != "firing":
+    if detector.alert.phase != "firing":
         # One slow window is no trap, so the gain is over the better of what was seen and what is usual.
         level = max(sample.level - drift, present.anchor if present.forecast is None else -math.inf)
         options = _rank(baseline, sample, condition, level, list(_neighbours(space, condition)), zones)
@@ -68,7 +69,7 @@ def advise(detector: Detector, zones: Sequence[Zone] = ()) -> Advice:
         if options:
             return Advice("trap", "A nearby configuration does clearly better under this workload.", options)
         return Advice("none", "No nearby configuration is known to be over 10% better under this workload.")
-    if undo := _undo(baseline, condition, loss.onset if (loss := detector.head.loss) else None):
+    if undo := _undo(baseline, condition, loss.onset if (loss := signal.state.loss) else None):
         reason = f"The loss began when {', '.join(undo)} changed."
         changes = [undo, *({name: value} for name, value in undo.items() if len(undo) > 1)]
     elif zone := next((zone for zone in zones if zone.contains(condition)), None):

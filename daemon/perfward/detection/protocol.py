@@ -1,0 +1,245 @@
+"""What a signal declares and does. `docs/development.md` walks through adding one."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping
+from typing import Any, ClassVar, Literal
+
+import msgspec
+
+from perfward.detection.alert import Alert, Observation, Phase
+from perfward.detection.false_pages import FalsePages
+from perfward.detection.policy import Policy
+from perfward.detection.routes import RouteTable
+from perfward.detection.sensitivity import Sensitivity
+from perfward.detection.state import Saved, Stateful
+from perfward.detection.steps import ConfigHistory, StepPath
+from perfward.model.verdict import Verdict
+from perfward.model.window import Window
+from perfward.model.wording import Unit, figure
+
+Shape = tuple[int, dict[str, float]]  # when an incident began, and its largest excess by signal
+
+
+class Reading(msgspec.Struct, gc=False):
+    """`excess` is how much worse than expected the window is, less `slack`, the allowance for what is uncertain.
+
+    It is a difference for a signal whose unit is a share, and otherwise a log ratio.
+    """
+
+    observed: float
+    expected: float
+    excess: float
+    slack: float = 0.0
+    path: StepPath | None = None  # the changes of configuration that the bound must allow for
+
+
+class Assessment(msgspec.Struct, gc=False):
+    verdict: Verdict  # all but the alert's part of it
+    observation: Observation | None = None  # null if the window says nothing either way
+
+
+class SharedState(msgspec.Struct, array_like=True, gc=False):
+    alert: Alert = msgspec.field(default_factory=Alert)
+    configs: ConfigHistory = msgspec.field(default_factory=ConfigHistory)
+    learned: int = 0  # windows that calibrated signals have learned from
+
+
+class Context:
+    """What the signals of one service share."""
+
+    __slots__ = (
+        "before",
+        "false_pages",
+        "in_incident",
+        "policy",
+        "profiles",
+        "readings",
+        "routes",
+        "sensitivity",
+        "shared",
+    )
+
+    policy: Policy
+    sensitivity: Sensitivity
+    profiles: Mapping[str, Any]  # change profiles, by the signal that they are for
+    routes: RouteTable  # once the service has a calibrated signal
+
+    def __init__(self, shared: SharedState, false_pages: FalsePages) -> None:
+        self.shared, self.false_pages = shared, false_pages
+        self.before: Phase = "inactive"  # the alert's phase before the present window
+        self.in_incident = False  # whether a run had confirmed an incident by then
+        self.readings: dict[str, Reading] = {}  # of the present window, from the signals of lower rank
+
+
+class Signal(Stateful):
+    """One thing about a service that can get worse.
+
+    A signal only says what it saw and what it expected. How unusual that is, and when it pages, is calibrated
+    from the service's own past readings.
+    """
+
+    unit: ClassVar[Unit] = "number"
+    worse: ClassVar[Literal["higher", "lower"]] = "higher"
+    smallest_effect: ClassVar[float] = 0.25
+    """The least that pages: a share of the expected value or, if the unit is a share, a difference."""
+
+    field: ClassVar[str] = ""  # of a window, that it reads
+    Part: ClassVar[Any] = None  # the type of that field, unless it is one that every window may have
+    noun: ClassVar[str] = ""  # in sentences; by default the name
+    title: ClassVar[str] = ""  # of its chart
+    metric: ClassVar[str] = ""  # exported as perfward_METRIC; by default the name
+    rank: ClassVar[int] = 100  # when several have gone wrong, the lowest describes the incident
+    reported_as: ClassVar[str] = ""  # the signal of lower rank that verdicts merge it into
+    setting: ClassVar[str] = ""  # a key of `sensitivity` for its smallest effect, besides `min_effect`
+    outage_above: ClassVar[float] = math.inf  # an excess that is never excused for coming every day
+    follows_the_day: ClassVar[bool] = False  # so it needs a larger effect until a day has been seen
+    warms_up: ClassVar[bool] = False  # a new release may start bad and recover, so the gate waits for that
+    counts_work: ClassVar[bool] = False  # it is the verdict's `throughput`, and may rest for a night or a weekend
+
+    def __init_subclass__(cls) -> None:
+        if name := cls.__dict__.get("name"):
+            cls.field, cls.metric, cls.reported_as = cls.field or name, cls.metric or name, cls.reported_as or name
+            cls.noun = cls.noun or name.replace("_", " ")
+            cls.title = cls.title or cls.noun.capitalize()
+
+    def __init__(self, context: Context, saved: Saved) -> None:
+        super().__init__(saved)
+        self.context = context
+        self.lowest_limit = math.inf  # the least excess from which a run of its readings pages
+
+    @classmethod
+    def is_in(cls, window: Window) -> bool:
+        return cls.field in window.parts
+
+    def read(self, window: Window) -> Reading | None:
+        """Null if there is nothing to compare the window with yet."""
+        raise NotImplementedError
+
+    def learn(self, window: Window, reading: Reading | None, verdict: Verdict) -> None:
+        """From a window outside incidents. It may add to the verdict, for instance a lasting shift."""
+        raise NotImplementedError
+
+    def sentence(self, reading: Reading) -> tuple[str, list[str]]:
+        """What is wrong in the present window, and the routes that show it."""
+        return self.compared(reading.observed, reading.expected), []
+
+    def accept(self, troubled: Collection[str]) -> None:
+        """An operator says that the present level is normal. `troubled` names the signals of the open incident."""
+
+    def drop(self, since: int, until: int) -> None:
+        """An operator says that these windows were not normal."""
+
+    # Few signals need what follows.
+
+    @classmethod
+    def is_usable(cls, context: Context) -> bool:
+        """If not, its stored state is kept for the day when it is."""
+        return True
+
+    def reconfigure(self) -> None:
+        """The context has new settings or profiles."""
+
+    def skip(self, window: Window) -> None:
+        """A window in maintenance is not judged."""
+
+    def stand_down(self) -> None:
+        """Any suspicion or incident has ended."""
+
+    def forget_outage(self, since: int, until: int) -> None:
+        """An outage has ended. Its first windows were learned before it was confirmed."""
+
+    def shows_recovery(self, window: Window) -> bool:
+        """Whether a window that is not bad is evidence that this signal's incident is over."""
+        return self.name in self.context.readings
+
+    def is_back(self, window: Window) -> bool:
+        """For a signal that counts work: whether there is about as much again as before an incident."""
+        return False
+
+    def limit(self, window: Window, reading: Reading, above: float) -> float:
+        """The value past which the window is anomalous, which is at an excess `above` this."""
+        room = above - reading.excess
+        if self.unit == "share":
+            return min(reading.observed + room, 1.0) if self.worse == "higher" else max(reading.observed - room, 0.0)
+        room = room if room < 50 else 50
+        return reading.observed * math.exp(room if self.worse == "higher" else -room)
+
+    def annotate(self, verdict: Verdict) -> None:
+        """Add the reference of the present window."""
+
+    # What follows from the declaration.
+
+    @classmethod
+    def compared(cls, observed: float, expected: float) -> str:
+        return f"{cls.noun} {figure(cls.unit, observed)} against {figure(cls.unit, expected)} expected"
+
+    @classmethod
+    def as_excess(cls, effect: float) -> float:
+        if cls.unit == "share":
+            return effect
+        return math.log1p(effect) if cls.worse == "higher" else -math.log1p(-min(effect, 0.999))
+
+    @classmethod
+    def effect(cls, sensitivity: Sensitivity) -> float:
+        """Its smallest, under these settings."""
+        return sensitivity.min_effect.get(cls.name) or getattr(sensitivity, cls.setting, None) or cls.smallest_effect
+
+    @classmethod
+    def least_excess(cls, sensitivity: Sensitivity) -> float:
+        """If it may not page, no size is enough."""
+        return cls.as_excess(cls.effect(sensitivity)) if sensitivity.lets_page(cls.reported_as) else math.inf
+
+
+class RouteSignal(Signal):
+    """One that reads the window's routes, which `context.routes` has matched with their references."""
+
+    def __init__(self, context: Context, saved: Saved) -> None:
+        super().__init__(context, saved)
+        self.routes = context.routes
+
+    @classmethod
+    def is_in(cls, window: Window) -> bool:
+        return window.routes is not None
+
+    def shows_recovery(self, window: Window) -> bool:
+        return self.routes.count > 0
+
+
+class Judge(Stateful):
+    """What turns a window into a p-value, and into an observation for the alert.
+
+    `alerting.runs` is the judge of most signals. A signal whose noise was measured beforehand may be its own.
+    """
+
+    def assess(self, window: Window, alpha: float) -> Assessment:
+        raise NotImplementedError
+
+    def conclude(self, window: Window, assessment: Assessment) -> None:
+        """Once the alert has moved: learn from the window, or give its verdict the incident's cause."""
+        raise NotImplementedError
+
+    def shape(self, assessment: Assessment) -> Shape | None:
+        """Of the open incident, if it shows in this window."""
+        raise NotImplementedError
+
+    def accept_level(self) -> str | None:
+        """What it did, in words. Null if there is no window to accept."""
+        raise NotImplementedError
+
+    def drop_windows(self, since: int, until: int) -> tuple[str, bool]:
+        """What it did, and whether an incident has lost its evidence."""
+        raise NotImplementedError
+
+    def stand_down(self) -> None:
+        raise NotImplementedError
+
+
+def share_reading(events: float, expected: float, count: float) -> Reading:
+    """For events among `count` requests. The square root of a Poisson count has a standard deviation of a half.
+
+    Two events are no evidence, however few the requests are.
+    """
+    fewest = (math.sqrt(events) - 0.5) ** 2 if events > 5 else events - 2 if events > 2 else 0.0
+    return Reading(events / count, expected / count, (fewest - expected) / count, (events - fewest) / count)

@@ -1,1 +1,0 @@
-"""The signals of request windows: latency, tail, errors and traffic. `signals.py` is the place to start."""

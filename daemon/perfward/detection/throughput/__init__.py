@@ -1,1 +1,0 @@
-"""The throughput signal: completed work against what configuration and workload explain."""

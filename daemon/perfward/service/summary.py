@@ -1,0 +1,99 @@
+"""The little that the fleet needs to know of a service. Every worker holds this for every service."""
+
+from __future__ import annotations
+
+from typing import Self
+
+import msgspec
+
+from perfward.model.labels import Labels, combined
+from perfward.model.verdict import Shift, Verdict
+from perfward.service.advice.throughput import Advice
+from perfward.service.freshness import has_stopped
+from perfward.service.settings import ServiceSettings
+
+
+class ConfigChange(msgspec.Struct, array_like=True, gc=False):
+    time: int
+    text: str
+
+
+class Overruled(msgspec.Struct, array_like=True, gc=False):
+    """A correction, where it and not a recovery is what ended something."""
+
+    kind: str
+    by: str = ""
+    note: str = ""
+
+
+class Opened(msgspec.Struct, array_like=True, gc=False):
+    onset: int  # the first of the anomalous windows in a row that led to it
+    start: int  # the window that fired
+    paged: int  # when that arrived, by the daemon's clock
+    changes: list[ConfigChange] = []  # the last few before it
+
+
+class Silence(msgspec.Struct, array_like=True, gc=False):
+    start: int
+    end: int | None  # null while it lasts
+    before: float  # the throughput until then
+
+
+class FoundShift(msgspec.Struct, array_like=True, gc=False):
+    start: int
+    shift: Shift
+    changes: list[str]  # of configuration, at about that time
+
+
+class Latest(msgspec.Struct, array_like=True, gc=False):
+    seen: int  # when the last window arrived, by the daemon's clock
+    verdict: Verdict | None = None
+    start: int = 0
+    seconds: float = 0.0
+    firing: bool = False
+    labels: Labels = {}  # of the last window that had the field
+    onset: int = 0  # the first of the last anomalous windows in a row
+    opened: list[Opened] = []  # the last few incidents
+    corrected: Overruled | None = None  # since the last window
+    current: bool = True  # when the last window arrived, it told of the present, and so did the open incident
+    silent: int | None = None  # for how long a running daemon has had no window, once it has looked
+    silence: Silence | None = None  # that the last window is part of
+    needs_bundle: bool = False  # without one, none of its signals can be judged
+
+    @property
+    def end(self) -> int:
+        return self.start + round(1000 * self.seconds)
+
+
+read_latest = msgspec.msgpack.Decoder(Latest).decode
+read_shifts = msgspec.msgpack.Decoder(list[FoundShift]).decode
+
+
+class Summary(msgspec.Struct, frozen=True, gc=False):
+    """As the service was last stored. It never changes, so any thread may read it."""
+
+    name: str
+    settings: ServiceSettings
+    latest: Latest
+    firing: bool
+    advice: Advice | None  # null if the service's mode is off
+    stored_shifts: bytes | None
+
+    @property
+    def last(self) -> int | None:
+        """The start of the last window that was taken in."""
+        return self.latest.start if self.latest.verdict else None
+
+    def as_of(self, now: int) -> Self:
+        """Only what is wrong now fires. An incident of a backlog, or of a service that has stopped, is merely open."""
+        return self if not self.firing or self.is_current(now) else msgspec.structs.replace(self, firing=False)
+
+    def is_current(self, now: int) -> bool:
+        return self.latest.current and not has_stopped(now - self.latest.seen, self.latest.seconds)
+
+    def labels(self) -> Labels:
+        return combined(self.latest.labels, self.settings.labels)
+
+    def shifts(self) -> list[FoundShift]:
+        """Oldest first."""
+        return read_shifts(self.stored_shifts) if self.stored_shifts else []

@@ -1,0 +1,140 @@
+"""The present state of a service, and the sentence that says so."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from perfward.model.times import timestamp
+from perfward.model.verdict import Verdict
+from perfward.model.wording import capitalised, duration, figure, sentence
+from perfward.service.history import JUST_BEFORE, History, Incident
+from perfward.service.summary import Overruled, Silence, Summary
+from perfward.signals import declared
+
+STATES = ("firing", "anomalous", "stale", "unknown", "normal")
+LATE = 3  # windows, and a minute, after which data is old
+OVERRULED = {
+    "accept": "accepted",
+    "false_page": "called a false page",
+    "maintenance": "put in maintenance",
+    "drop": "ended with its references dropped",
+    "settled": "taken as normal, on weak evidence of a fault",
+}
+_PILLS = {"accept": "accepted", "false_page": "false page", "maintenance": "maintenance", "drop": "corrected"}
+
+
+class ServiceState(NamedTuple):
+    service: Summary
+    verdict: Verdict
+    state: str  # one of `STATES`
+    pill: str  # what it is called
+    since: int | None
+    age: int | None  # of its last window, if that is old
+    silence: Silence | None
+
+    @property
+    def harm(self) -> float:
+        """Roughly the share of the service that is lost, so that signals can be sorted together."""
+        verdict = self.verdict
+        if self.silence or self.state not in ("firing", "anomalous"):
+            return float(self.state == "firing")
+        losses = []
+        for name, own in (verdict.signals or {}).items():
+            signal, (low, high) = declared(name), sorted((own.observed, own.expected))
+            if own.observed > own.limit if signal.worse == "higher" else own.observed < own.limit:
+                losses.append(high - low if signal.unit == "share" else 1 - low / (high or 1))
+        return max(losses, default=0.0)
+
+    @property
+    def words(self) -> str:
+        """What is going on, in a line."""
+        verdict, corrected = self.verdict, self.service.latest.corrected
+        if self.silence:
+            before = figure("per_second", self.silence.before)
+            return f"It hangs, or its traffic has stopped: throughput is zero, down from {before}."
+        if corrected:
+            return f"{capitalised(overruled(corrected))}. No window has come since."
+        if self.state == "stale":
+            then = "in an incident" if verdict.firing else verdict.status
+            return f"No data for {duration(self.age or 0)}. It was {then} then."
+        if self.state == "normal" and verdict.reason_code == "within_bound" and verdict.signals:
+            name = max(verdict.signals, key=lambda name: (declared(name).unit == "seconds", -declared(name).rank))
+            return sentence(declared(name).compared(verdict.signals[name].observed, verdict.signals[name].expected))
+        if self.state == "firing" and verdict.cause and verdict.reason_code == "loss":
+            return sentence(verdict.cause.summary)
+        return verdict.reason
+
+
+def state_of(service: Summary, now: int | None) -> ServiceState | None:
+    """Null for a service with no window. With no `now`, as in a report, nothing is old."""
+    latest = service.latest
+    if (verdict := latest.verdict) is None:
+        return None
+    silence = latest.silence if now is None or service.is_current(now) else None
+    end, late = latest.end, round(LATE * 1000 * latest.seconds) + 60_000
+    age = now - end if now is not None and now - end > late else None
+    state: str = verdict.status
+    since, pill = latest.onset if state == "anomalous" else None, ""
+    if service.firing or silence:
+        state, since = "firing", silence.start if silence else latest.opened[-1].onset if latest.opened else None
+    elif age is not None:
+        state, since = "stale", end
+    elif latest.corrected:
+        state = "unknown" if latest.corrected.kind == "maintenance" else "normal"
+        since, pill = None, _PILLS.get(latest.corrected.kind, "")
+    elif state == "unknown":
+        pill = {"maintenance": "maintenance", "warming_up": "warming up", "no_demand": "idle"}.get(
+            verdict.reason_code, ""
+        )
+    return ServiceState(service, verdict, state, pill or state, since, age, silence)
+
+
+def lead(own: ServiceState, history: History, incident: Incident | None) -> list[str]:
+    """What is wrong, since when, how much, on which routes, and what changed just before. `incident` is the last."""
+    if own.state != "firing" or (since := own.since or (incident.start if incident else None)) is None:
+        last = incident and incident.end and not history.latest.corrected
+        return [own.words, *([f"Its last incident {ending(incident)}."] if incident and last else [])]
+    window = round(1000 * history.latest.seconds)
+    lasted, cause = duration(history.latest.start + window - since), own.verdict.cause
+    words = own.words.removesuffix(".")
+    if cause and own.verdict.reason_code in ("loss", "loss_continues") and ", since " in words:
+        words = words.rpartition(", since ")[0]  # the changes are told below, with their times
+    routes = [route for route in cause.routes if route not in words] if cause else []
+    also = f" {'Also' if cause and len(routes) < len(cause.routes) else 'Most affected'}: {', '.join(routes)}."
+    changes = incident.changes if incident and not own.silence else history.changes_before(since)
+    told = [f"{changed_when(change.time, since)}: {change.text}." for change in changes[-3:]]
+    return [
+        f"{words}, since {clock(since)[11:]} UTC ({lasted}).{also * bool(routes)}",
+        " ".join(told) or f"Its configuration did not change in the {duration(JUST_BEFORE * window)} before.",
+    ]
+
+
+def changed_when(time: int, onset: int) -> str:
+    if time == onset:
+        return "Changed as it began"
+    return f"Changed {duration(abs(onset - time))} {'before' if time < onset else 'after'} it began"
+
+
+def ending(incident: Incident) -> str:
+    if incident.end is None:
+        return "is still firing"
+    if incident.overruled:
+        return f"was {overruled(incident.overruled)}, after {duration(incident.end - incident.start)}"
+    return f"recovered at {clock(incident.end)} UTC, after {duration(incident.end - incident.start)}"
+
+
+def overruled(correction: Overruled) -> str:
+    by, note = f" by {correction.by}" * bool(correction.by), f" ({correction.note})" * bool(correction.note)
+    return f"{OVERRULED.get(correction.kind, correction.kind)}{by}{note}"
+
+
+def differs(old: object, new: object) -> bool:
+    """Of a workload. No two windows have quite the same, so only a difference that a person would notice counts."""
+    if isinstance(old, int | float) and isinstance(new, int | float):
+        return not math.isclose(old, new, rel_tol=0.25)
+    return old != new
+
+
+def clock(time: int) -> str:
+    return timestamp(time)[:16].replace("T", " ")
