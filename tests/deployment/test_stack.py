@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.support.kafka import Reader
+from tests.support.kafka import Broker, Reader
 from tests.support.processes import ROOT, Process, eventually, perfward, program
 from tests.support.prometheus import promtool
 
@@ -57,13 +57,13 @@ def test_the_example_producer_feeds_a_daemon_with_no_broker(volume, start, tmp_p
     assert_judged(daemon.verdicts())
 
 
-def test_the_example_producer_feeds_the_worker(broker, volume, start, tmp_path):
-    """No other test uses the default topics."""
-    worker = start(*command("worker", volume, broker.address)[1:]).ready()
-    with producer(tmp_path, *command("producer", volume, broker.address)):
-        eventually(lambda: sum(worker.metric("perfward_windows_total").values()) >= 10, "ten verdicts")
-    assert_judged(Reader(broker, "perfward.verdicts").wait(10))
-    assert worker.metric("perfward_forwarded_total") == {None: 0}
+def test_the_example_producer_feeds_the_worker(volume, start, tmp_path):
+    with Broker(tmp_path) as broker:  # its own, since the default topics are used
+        worker = start(*command("worker", volume, broker.address)[1:]).ready()
+        with producer(tmp_path, *command("producer", volume, broker.address)):
+            eventually(lambda: sum(worker.metric("perfward_windows_total").values()) >= 10, "ten verdicts")
+        assert_judged(Reader(broker, "perfward.verdicts").wait(10))
+        assert worker.metric("perfward_forwarded_total") == {None: 0}
 
 
 def test_ports_are_on_loopback_and_mounted_files_exist():

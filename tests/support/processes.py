@@ -18,7 +18,12 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.forked import Fork
 
-QUICK_JVM = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-BytecodeVerificationRemote", "-XX:-UsePerfData")
+QUICK_JVM = [
+    "-XX:TieredStopAtLevel=1",
+    "-XX:+UseSerialGC",
+    "-XX:+UnlockDiagnosticVMOptions",
+    "-XX:-BytecodeVerificationRemote",
+]
 MAIN = "import perfward.__main__"
 ROOT = Path(__file__).resolve().parents[2]
 
