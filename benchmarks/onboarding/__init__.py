@@ -1,1 +1,1 @@
-"""From two weeks in a real Prometheus to a report, with `perfward init`."""
+"""From a history in a real Prometheus to a report, with `perfward init`."""

@@ -2,14 +2,9 @@
 
 import argparse
 
-from benchmarks.onboarding import requests, throughput
+from benchmarks.onboarding import requests
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--seeds", type=int, nargs="+", default=[11])
-parser.add_argument("--preset", choices=["requests", "histogram"], default="requests")
-options = parser.parse_args()
-if options.preset == "histogram":
-    throughput.main(options.seeds)
-else:
-    for seed in options.seeds:
-        requests.main(seed)
+for seed in parser.parse_args().seeds:
+    requests.main(seed)

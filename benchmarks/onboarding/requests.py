@@ -14,8 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.onboarding.cluster import STACKS, Cluster
-from benchmarks.onboarding.history import Fault
-from benchmarks.onboarding.score import match, pages
+from benchmarks.onboarding.score import Fault, match, pages
 from tests.support.prometheus import Prometheus
 
 SERVICES, DAYS = 28, 28

@@ -7,10 +7,15 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from benchmarks.onboarding.history import Fault
-
 _LINE = re.compile(r"^  (\d{4}-\d\d-\d\dT[\d:]+Z) +(\S+) +(anomaly|silence) ", re.MULTILINE)
 WINDOW = 300
+
+
+class Fault(NamedTuple):
+    service: str
+    kind: str
+    start: int  # epoch seconds
+    end: int
 
 
 class Page(NamedTuple):

@@ -26,7 +26,9 @@ parts:
 
 throughput: $succeeded
 
-# As in histogram.yaml. Here the requests under way are the worker's busy threads and its queue.
+# The largest of three. A slowdown raises the first. Fast errors would lower it with the successes, so the second
+# charges every request the time of a success. A hang moves no counter, so the third is the worker's busy threads and
+# its queue, which are too noisy to count unless they are far above the first.
 demand: concurrency
 workload:
   concurrency: >-

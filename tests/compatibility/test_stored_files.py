@@ -44,9 +44,13 @@ def test_incidents_a_canary_and_corrections_of_both_kinds_of_service_go_on(start
     WithRequests.assert_carried_on(daemon.verdicts()[-len(WithRequests.AFTER) :])
 
 
-def test_the_init_folder_passes_check_config_and_its_history_replays(tmp_path):
+def test_the_init_folder_is_refused_with_its_upgrade_step_and_its_history_replays(tmp_path):
     folder = shutil.copytree(RELEASE / "init", tmp_path / "init")
-    checked = perfward("check-config", folder / "perfward.yaml")
+    refused = perfward("check-config", config := folder / "perfward.yaml")
+    assert refused.returncode == 2
+    assert "`histogram` has been removed; run `perfward init --force" in refused.stderr
+    config.write_text(config.read_text().partition("collect:")[0])
+    checked = perfward("check-config", config)
     assert checked.returncode == 0, checked.stderr
     windows = (folder / "windows.jsonl").read_bytes().splitlines()
     verdicts = [json.loads(line) for line in replayed(folder / "profiles.bundle", windows, tmp_path)]

@@ -11,12 +11,8 @@ import pytest
 import trustme
 
 from perfward.errors import OperationError
-from perfward.ingest import client as client_module
-from tests.support.known_series import (
-    WINDOWS,
-    collect,
-    history,
-)
+from perfward.ingest.prometheus import client as client_module
+from tests.support.known_series import HISTOGRAM, collect, history
 from tests.support.processes import HTTP, free_port
 from tests.support.prometheus import Prometheus
 
@@ -68,7 +64,7 @@ def test_passing_failures_are_tried_again_with_the_token_and_the_tenant(server, 
     (token := tmp_path / "token").write_text("s3cret\n")
     settings = {"bearer_token_file": str(token), "headers": {"X-Scope-OrgID": "shop"}}
     with gateway(server.url, [(503, b"busy"), (None, b""), (429, b"")]) as (url, seen):
-        assert len(collect(url, THREADS, **settings).windows) == WINDOWS
+        assert len(collect(url, THREADS, 0, 12, **settings).windows) == 12
     assert [(h["Authorization"], h["X-Scope-OrgID"]) for h in seen] == [("Bearer s3cret", "shop")] * 4
 
 
@@ -114,3 +110,5 @@ def test_tls_a_password_a_limit_on_samples_and_a_partial_answer(server, tmp_path
                 collect(guarded.url, THREADS, **settings)
             settings |= remedy
         assert collect(guarded.url, THREADS, **settings).windows == collect(server.url, THREADS).windows
+        refused = collect(guarded.url, {"preset": "requests"}, 0, 1, **settings)  # even one window is too much
+        assert "too many samples" in refused.problems[f"the histogram {HISTOGRAM}"]

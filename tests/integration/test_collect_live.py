@@ -18,11 +18,13 @@ from perfward.model.space import Condition, Continuous, Run, Space
 from perfward.profiles.build import build_bundle
 from perfward.profiles.bundle_file import write_bundle
 from tests.support.kafka import Deployment, by_service
+from tests.support.known_series import documented_source
 from tests.support.processes import HTTP, ROOT, Process, eventually, free_port
 from tests.support.prometheus import Prometheus, scraping, series
 
 SERVICES = [f"s{number}" for number in range(8)]
-SPEEDY = {"window": "1s", "delay": "0.5s", "sources": [{"preset": "histogram"}]}
+SOURCE = documented_source("http_request_duration_seconds") | {"config": {}}
+SPEEDY = {"window": "1s", "delay": "0.5s", "sources": [SOURCE]}
 
 
 @pytest.fixture(scope="module")
@@ -60,11 +62,21 @@ def exporter():
         server.shutdown()
 
 
+def steady(service, times):
+    """The exporter's healthy series at these times."""
+    for part, rate in (("count", 2000), ("sum", 20)):
+        name = f"http_request_duration_seconds_{part}"
+        yield series(name, {"job": service}, times.round(2), rate * (times - times[0]))
+
+
 def test_from_a_scrape_to_an_alert(concurrency_bundle, start, tmp_path):
     with exporter() as (shop, shop_state), exporter() as (cart, cart_state):
-        server = Prometheus(tmp_path / "prometheus")
+        past = time.time() + np.arange(-40, 0, 0.2)  # so that the warm-up need not be waited for
+        server = Prometheus(tmp_path / "prometheus").load([*steady("shop", past), *steady("cart", past)])
         settings = {"profiles": [{"bundle": str(concurrency_bundle)}], "embedded": {"state": "state"}}
-        (tmp_path / "c.yaml").write_text(json.dumps(settings | {"collect": SPEEDY | {"url": server.url}}))
+        (tmp_path / "c.yaml").write_text(
+            json.dumps(settings | {"collect": SPEEDY | {"url": server.url, "backfill": "1m"}})
+        )
         daemon = start("--config", tmp_path / "c.yaml")
         config = scraping(
             {"shop": shop, "cart": cart}, "200ms", rule_files=[str(ROOT / "connectors/prometheus/rules.yml")]
@@ -80,14 +92,15 @@ def test_from_a_scrape_to_an_alert(concurrency_bundle, start, tmp_path):
             return {(alert["metric"]["alertname"], alert["metric"]["service"]) for alert in alerts}
 
         with server:
-            eventually(lambda: len(server.query("perfward_p_value")) == 2, "the first verdicts")
+            live = f"perfward_last_window_timestamp_seconds > {time.time() + 1}"
+            eventually(lambda: len(server.query(live)) == 2, "verdicts on scraped windows")
             assert not firing()
             shop_state["failing"], cart_state["hung"] = 0.7, True
             expected = {("PerfwardAnomaly", "shop"), ("PerfwardServiceSilent", "cart")}
             eventually(lambda: firing() == expected, "both alerts")
             shop_state["failing"], cart_state["hung"] = 0.0, False
             eventually(lambda: not firing(), "their end")
-        eventually(lambda: daemon.metric("perfward_collect_up") == {"histogram": 0}, "the failure to be exported")
+        eventually(lambda: daemon.metric("perfward_collect_up") == {"custom": 0}, "the failure to be exported")
         assert daemon.get("/-/ready").status_code == 200
         assert daemon.stop() == 0
 
@@ -99,9 +112,7 @@ def server(tmp_path_factory):
 
     def history():
         for number, service in enumerate(SERVICES):
-            kept = times[(times.astype(int) + number) % 7 != 0].round(2)
-            for part, rate in (("count", 2000), ("sum", 20)):
-                yield series(f"http_request_duration_seconds_{part}", {"job": service}, kept, rate * (kept - times[0]))
+            yield from steady(service, times[(times.astype(int) + number) % 7 != 0])
 
     with Prometheus(tmp_path_factory.mktemp("prometheus")).load(history()) as running:
         yield running
@@ -146,16 +157,15 @@ def test_with_no_broker_restarts_and_reloads_leave_no_gap(server, concurrency_bu
     apart = collector(tmp_path, "--config", own, "--url", daemon.url, "--web.listen-address", address)
     try:
         reach(daemon.verdicts)
-        assert 'perfward_collect_up{source="histogram"} 1.0' in HTTP.get(f"http://{address}/metrics").text
+        assert 'perfward_collect_up{source="custom"} 1.0' in HTTP.get(f"http://{address}/metrics").text
         assert apart.stop() == 0
     finally:
         apart.kill()
 
-    for sources in ([{"throughput": "sum("}], SPEEDY["sources"]):
-        config.write_text(json.dumps(settings | {"collect": collect | {"sources": sources}}))
+    for source, up in (({"throughput": "sum("}, 0), (SOURCE, 1)):
+        config.write_text(json.dumps(settings | {"collect": collect | {"sources": [source]}}))
         daemon.send(signal.SIGHUP)
-        health = {"histogram": 1} if "preset" in sources[0] else {"custom": 0}
-        eventually(lambda health=health: daemon.metric("perfward_collect_up") == health, "the reload")
+        eventually(lambda up=up: daemon.metric("perfward_collect_up") == {"custom": up}, "the reload")
     reach(daemon.verdicts)
     assert_no_gap(daemon.verdicts())
     counts = daemon.metric("perfward_windows_total")

@@ -15,10 +15,10 @@ import pytest
 
 from benchmarks.onboarding.cluster import STACKS, Cluster
 from perfward.config.file import read_config
-from perfward.ingest.requests.recipe import NAMES
 from perfward.model.times import read_time
 from tests.support.cluster_cases import DAYS, FAULT, MUST_PAGE, QUIET, history
-from tests.support.processes import HTTP, ROOT, Process, eventually, free_port, perfward
+from tests.support.in_process import run
+from tests.support.processes import HTTP, ROOT, Process, eventually, free_port
 from tests.support.prometheus import Prometheus, promtool
 from tests.support.release import RELEASE
 
@@ -96,12 +96,11 @@ def test_it_says_what_it_left_out_and_which_option_changes_that(guided):
         r"since release 1\.1",
     ):
         assert re.search(line, guided.said), line
-    assert all(f"`{name}`" in (ROOT / "docs/prometheus.md").read_text() for name in NAMES)
     promtool("check", "rules", guided.here / "perfward/rules.yml")
 
 
 def collected(guided, *options, since="2h"):
-    result = perfward("collect", guided.url, "--preset", "requests", "--since", since, *options)
+    result = run("collect", guided.url, "--preset", "requests", "--since", since, *options)
     assert result.returncode == 0, result.stderr
     return [json.loads(line) for line in result.stdout.splitlines()]
 
@@ -143,10 +142,10 @@ def test_running_it_again_keeps_the_users_edits(guided, tmp_path):
     config, rules = out / "perfward.yaml", out / "rules.yml"
     config.write_text(edited := f"{config.read_text()}# Ours is noisy.\nsensitivity: [{{min_errors: 0.5}}]\n")
     rules.write_text(own_rules := rules.read_text().replace("severity: warning", "severity: info"))
-    again = perfward("init", guided.url, "--out", out, "--since", "16h")
+    again = run("init", guided.url, "--out", out, "--since", "16h", "--until", "8h")
     assert (again.returncode, config.read_text(), rules.read_text()) == (0, edited, own_rules), again.stderr
     assert "shop/micrometer  anomaly" not in re.sub(" +anomaly", "  anomaly", again.stdout)
-    assert perfward("init", "--out", out, "--since", "3h", "--set", "skip=istio.*", "--force").returncode == 0
+    assert run("init", "--out", out, "--since", "3h", "--set", "skip=istio.*", "--force").returncode == 0
     assert "# Ours is noisy." in config.read_text()
     now = read_config(config, {}, {})
     assert (now.collect.sources[0].names, now.sensitivity[0].min_errors) == ({"skip": "istio.*"}, 0.5)
@@ -155,7 +154,9 @@ def test_running_it_again_keeps_the_users_edits(guided, tmp_path):
 
 def test_a_released_folder_moves_over_to_request_windows(guided, tmp_path):
     out = shutil.copytree(RELEASE / "init", tmp_path / "out")
-    moved = perfward("init", guided.url, "--out", out, "--since", "3h", "--force")
+    refused = run("init", guided.url, "--out", out, "--since", "3h")
+    assert (refused.returncode, "`histogram` has been removed" in refused.stderr) == (2, True)
+    moved = run("init", guided.url, "--out", out, "--since", "3h", "--force")
     assert moved.returncode == 0, moved.stderr
     assert [source.preset for source in read_config(out / "perfward.yaml", {}, {}).collect.sources] == ["requests"]
     assert (out / "perfward.yaml.1.old").read_bytes() == (RELEASE / "init/perfward.yaml").read_bytes()
@@ -164,7 +165,7 @@ def test_a_released_folder_moves_over_to_request_windows(guided, tmp_path):
 def test_the_daemon_that_it_leaves_catches_up_and_judges(guided, tmp_path):
     assert guided.said.splitlines()[-1].strip() == GUIDE[1]
     address = f"127.0.0.1:{free_port()}"
-    environment = guided.environment | {"PERFWARD_WEB__LISTEN_ADDRESS": address, "PERFWARD_COLLECT__BACKFILL": "1d"}
+    environment = guided.environment | {"PERFWARD_WEB__LISTEN_ADDRESS": address, "PERFWARD_COLLECT__BACKFILL": "16h"}
     daemon = Process(["sh", "-c", f"exec {GUIDE[1]}"], tmp_path / "daemon.log", cwd=guided.here, env=environment)
     try:
 

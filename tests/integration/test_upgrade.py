@@ -7,13 +7,16 @@ import time
 from datetime import datetime
 
 import pytest
+import yaml
 from confluent_kafka import TopicCollection
 
-from benchmarks.onboarding.history import Fault, fleet, name
+from benchmarks.onboarding.score import Fault
 from tests.support.kafka import Deployment
+from tests.support.known_series import documented_source
 from tests.support.processes import eventually
 from tests.support.prometheus import Prometheus, promtool
 from tests.support.release import AFTER, BEFORE, BUNDLE, RELEASE, WithRequests, assert_carried_on, assert_restored
+from tests.support.throughput_history import HISTOGRAM, fleet, name
 
 HOUR = 3600
 
@@ -52,15 +55,17 @@ def test_an_incident_in_the_state_topic_goes_on_and_resolves(broker, start, tmp_
     assert sum(daemon.metric("perfward_windows_total").values()) == len(AFTER)  # nothing was read twice
 
 
-def test_the_init_folder_runs_a_daemon_that_collects_and_judges(start, tmp_path, monkeypatch):
+def test_the_init_folder_with_the_manuals_queries_runs_a_daemon_that_collects_and_judges(start, tmp_path):
     folder = shutil.copytree(RELEASE / "init", tmp_path / "init")
     promtool("check", "rules", folder / "rules.yml")
     end = int(time.time()) // 300 * 300 + 600
     fault = Fault(name(0), "errors", end - 4 * HOUR, end - 3 * HOUR)
     with Prometheus(tmp_path / "prometheus").load(fleet(7, end, 2, 1, [fault])) as server:  # the service that init saw
-        monkeypatch.setenv("PERFWARD_COLLECT__URL", server.url)
+        collect = {"url": server.url, "sources": [documented_source(HISTOGRAM, "status", "shop_build_info")]}
+        config = yaml.safe_load((folder / "perfward.yaml").read_text()) | {"collect": collect}
+        (folder / "perfward.yaml").write_text(json.dumps(config))
         daemon = start("--config", folder / "perfward.yaml").ready()
-        eventually(lambda: daemon.metric("perfward_collect_lag_seconds") == {"histogram": 0}, "the daemon to catch up")
+        eventually(lambda: daemon.metric("perfward_collect_lag_seconds") == {"custom": 0}, "the daemon to catch up")
         verdicts = [json.loads(line) for line in daemon.verdicts()]
         assert daemon.metric("perfward_windows_total")["rejected"] == 0
     assert len(verdicts) == pytest.approx(2 * 288, abs=30)

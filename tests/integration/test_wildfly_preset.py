@@ -5,8 +5,9 @@ import time
 
 import pytest
 
-from perfward.ingest.preset_file import read_preset
-from tests.support.processes import eventually, perfward
+from perfward.ingest.prometheus.presets import read_preset
+from tests.support.in_process import run
+from tests.support.processes import eventually
 from tests.support.prometheus import Prometheus, scraping
 from tests.support.wildfly import GOOD, WildFly
 
@@ -19,10 +20,10 @@ def test_windows_match_the_load_and_carry_routes_and_every_diagnostic_metric(tmp
         with Prometheus(tmp_path / "p", config) as server:
             eventually(lambda: len(server.query("up == 1")) == 2, "a scrape")
             began = time.time()
-            rate = wildfly.load(13, 8)
-            span = ("--since", began + 3, "--until", began + 13, "--window", "5s")
+            rate = wildfly.load(11, 8)
+            span = ("--since", began + 3, "--until", began + 11, "--window", "4s")
             results = [
-                perfward("collect", server.url, "--preset", preset, *span, env={"PERFWARD_COLLECT__DELAY": "0s"})
+                run("collect", server.url, "--preset", preset, *span, env={"PERFWARD_COLLECT__DELAY": "0s"})
                 for preset in ("wildfly", "requests")
             ]
     assert [result.returncode for result in results] == [0, 0], results
@@ -36,5 +37,5 @@ def test_windows_match_the_load_and_carry_routes_and_every_diagnostic_metric(tmp
         assert 1 <= max(window["metrics"]["datasource_in_use"]) <= 8
         ((name, route),) = window["routes"].items()
         assert (name, found["routes"]) == ("shop.war shop.OrdersServlet", window["routes"])
-        assert route["count"] == pytest.approx(5 * window["throughput"], rel=0.05)
-        assert route["sum"] == pytest.approx(5 * window["workload"]["concurrency"], rel=0.1)
+        assert route["count"] == pytest.approx(4 * window["throughput"], rel=0.05)
+        assert route["sum"] == pytest.approx(4 * window["workload"]["concurrency"], rel=0.1)

@@ -37,7 +37,7 @@ def check_config(
         source = "what `run` is given: it needs --state DIR or --kafka HOST:PORT"
     print(f"{path} is valid.\nWindows come from {source}. HTTP is served on {setup.config.web.listen_address}.")
     if plan := setup.collect:
-        sources = ", ".join(recipe.name for recipe in plan.recipes)
+        sources = ", ".join(source.name for source in plan.sources)
         print(f"Windows of {plan.settings.window} are collected from {plan.settings.url} ({sources}).")
     for entry in setup.catalog.entries:
         print(f"Services {', '.join(entry.patterns)}: bundle {entry.model.id} ({entry.model.space.name})")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import signal
 import sys
 import threading
-from contextlib import closing, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -56,17 +56,14 @@ def collect(
 def _write(plan: Plan, since: str, until: str | None, out: Path | None) -> None:
     import msgspec
 
-    from perfward.ingest.client import Client
     from perfward.tables.files import atomic_write
 
     notes, services, count, transitional = list[str](), set(), 0, 0
-    with closing(Client(plan.settings)) as client:
-        first, last = options.span(client, plan, since, until)
-        with atomic_write(out) if out else nullcontext(sys.stdout.buffer) as file:
-            for _, record in options.read_history(client, plan, first, last, notes):
-                file.write(msgspec.json.encode(record) + b"\n")
-                services.add(record.service)
-                count, transitional = count + 1, transitional + record.transitional
+    with atomic_write(out) if out else nullcontext(sys.stdout.buffer) as file:
+        for _, record in options.read_history(plan, since, until, notes):
+            file.write(msgspec.json.encode(record) + b"\n")
+            services.add(record.service)
+            count, transitional = count + 1, transitional + record.transitional
     summary = f"Services: {len(services)}. Windows: {count}, of which {transitional} are transitional."
     print(summary, *notes, sep="\n", file=sys.stderr)
 

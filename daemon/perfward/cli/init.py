@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 import shlex
-from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,8 +15,6 @@ from perfward.errors import InputError
 
 if TYPE_CHECKING:
     from perfward.fleet.backtest import Backtest
-    from perfward.ingest.client import Client
-    from perfward.ingest.plan import Plan
     from perfward.profiles.bundle import Bundle
     from perfward.profiles.latency_steps import RequestBundle
 
@@ -39,64 +36,43 @@ def init(
 ) -> None:
     """Start from a Prometheus: find its services, backtest their history, and write a configuration."""
     from perfward.config.file import read_config
-    from perfward.ingest.batch import Survey
-    from perfward.ingest.client import Client
+    from perfward.ingest.prometheus.reader import Survey
     from perfward.model.times import timestamp
     from perfward.onboarding import folder
     from perfward.onboarding import history as onboarding
-    from perfward.onboarding.survey_text import told
+    from perfward.onboarding.survey_text import describe_survey
     from perfward.startup import load_catalog
 
     own = out / folder.CONFIG
-    plan = _plan(config, own if own.exists() else None, prometheus, preset, names, window, force)
+    if config is None and own.exists():  # the options apply on top of an earlier run's configuration
+        config, earlier = own, read_config(own, {}, {}).collect
+        if force and earlier and [source.preset for source in earlier.sources] == ["histogram"]:
+            preset = preset or "requests"
+    plan = options.collect_configuration(config, prometheus, preset, names, window)[1]
+    if len(plan.sources) > 1:
+        raise InputError("a bundle is built from one source; choose it with --preset, or leave one in collect.sources")
     notes, survey = list[str](), Survey()
     gc.set_threshold(100_000)  # little of what it allocates is cyclic
-    with closing(Client(plan.settings)) as client:
-        first, last = options.span(client, plan, since, until)
-        plan = _complete(client, plan, first, last)
-        try:
-            saved = onboarding.save(out, options.read_history(client, plan, first, last, notes, survey), notes)
-        finally:
-            print("".join(f"{line}\n" for line in told(survey)), end="", flush=True)
-    print(
-        f"Read {saved.windows.total():,} windows of {len(saved.windows)} service{'s' * (len(saved.windows) != 1)}, ",
-        end="",
-    )
-    print(f"from {timestamp(saved.first)} to {timestamp(saved.last + plan.window)}.", flush=True)
+    try:
+        saved = onboarding.save(out, options.read_history(plan, since, until, notes, survey), notes)
+    finally:
+        print(describe_survey(survey), end="", flush=True)
+    services = f"{len(saved.windows)} service{'s' * (len(saved.windows) != 1)}"
+    span = f"from {timestamp(saved.first)} to {timestamp(saved.last + plan.window)}"
+    print(f"Read {saved.windows.total():,} windows of {services}, {span}.", flush=True)
     with progress("Proposing a space") as update:
         bundle = onboarding.build(out, plan, saved, force, notes, lambda text: update(text, 0))
         folder.write_config(own, plan.settings, notes)
         update("Backtesting", 0)
         result = onboarding.replay(out, load_catalog(read_config(own, {}, {})), plan.settings.url, saved.split, notes)
-    print(*notes, _built(bundle), sep="\n")
+    print(*notes, _describe_bundle(bundle), sep="\n")
     _print_backtest(result)
     print(f"\nWrote {', '.join(folder.FILES)} in {out}. Open {out / folder.REPORT} to see each incident.")
     print(f"For alerts, have Prometheus scrape 127.0.0.1:9464 as the job perfward, and load {out / folder.RULES}.")
     print(f"Next:\n\n  perfward run --config {shlex.quote(str(own))}")
 
 
-def _plan(
-    config: Path | None,
-    earlier: Path | None,
-    url: str | None,
-    preset: str | None,
-    names: list[str] | None,
-    window: str | None,
-    force: bool,
-) -> Plan:
-    """The options over `--config`, or else over the configuration of an earlier run."""
-    from perfward.config.file import read_config
-
-    if earlier and not config and force and not preset:
-        section = read_config(earlier, {}, {}).collect
-        preset = "requests" if section and [source.preset for source in section.sources] == ["histogram"] else None
-    plan = options.collect_configuration(config or earlier, url, preset, names, window)[1]
-    if len(plan.recipes) > 1:
-        raise InputError("a bundle is built from one source; choose it with --preset, or leave one in collect.sources")
-    return plan
-
-
-def _built(bundle: Bundle | RequestBundle) -> str:
+def _describe_bundle(bundle: Bundle | RequestBundle) -> str:
     from perfward.profiles.latency_steps import RequestBundle
 
     if not isinstance(bundle, RequestBundle):
@@ -105,21 +81,6 @@ def _built(bundle: Bundle | RequestBundle) -> str:
     learned = ", ".join(dict.fromkeys(step.parameter for step in bundle.steps))
     profiles = f"which gave profiles of {learned}" if learned else "too few for a profile"
     return f"The first half has {bundle.changes} changes of one setting, {profiles}. Others are assumed to cost little."
-
-
-def _complete(client: Client, plan: Plan, since: int, until: int) -> Plan:
-    """For the preset `histogram`, discover the names that were not given."""
-    from msgspec.structs import replace
-
-    from perfward.ingest.discovery import discover
-    from perfward.ingest.plan import load_plan
-
-    source = plan.settings.sources[0]
-    if source.preset != "histogram" or source.throughput:
-        return plan
-    source, found = discover(client, source, plan.window, since, until)
-    print(f"Found in {client.url}. To change one, pass --set NAME=VALUE.", *found, sep="\n  ", flush=True)
-    return load_plan(replace(plan.settings, sources=(source,)))
 
 
 def _print_backtest(result: Backtest) -> None:

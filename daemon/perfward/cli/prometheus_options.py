@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,14 +16,13 @@ from perfward.errors import InputError, quoted
 
 if TYPE_CHECKING:
     from perfward.config.schema import Config
-    from perfward.ingest.batch import Collected, Survey
-    from perfward.ingest.client import Client
+    from perfward.ingest.batch import Collected
     from perfward.ingest.plan import Plan
+    from perfward.ingest.prometheus.reader import Survey
 
 Address = Annotated[str | None, typer.Argument(metavar="PROMETHEUS", help="Such as http://127.0.0.1:9090.")]
 PresetName = Annotated[
-    str | None,
-    typer.Option("--preset", metavar="NAME", help="requests, wildfly, node-disk or histogram. [default: requests]"),
+    str | None, typer.Option("--preset", metavar="NAME", help="requests, wildfly or node-disk. [default: requests]")
 ]
 Names = Annotated[
     list[str] | None,
@@ -72,46 +72,30 @@ def collect_configuration(
     return config, load_plan(replace(config.collect, sources=tuple(replace(s, names=s.names | given) for s in sources)))
 
 
-def span(client: Client, plan: Plan, since: str, until: str | None) -> tuple[int, int]:
-    """The whole windows in it. Those that are not due yet are left out."""
-    from perfward.model.times import read_past
-
-    now, step = client.now(), plan.window
-    first, last = (
-        -(-max(read_past(since, "--since", now), 0) // step) * step,
-        read_past(until or "now", "--until", now) // step * step,
-    )
-    if first >= (last := min(last, plan.due(now))):
-        raise InputError(f"no whole window of {plan.settings.window} has ended in that time; give an earlier --since")
-    return first, last
-
-
 def read_history(
-    client: Client, plan: Plan, since: int, until: int, notes: list[str], survey: Survey | None = None
+    plan: Plan, since: str, until: str | None, notes: list[str], survey: Survey | None = None
 ) -> Iterator[Collected]:
-    """Source by source. What was left out is added to `notes`, and what was found to `survey`."""
-    from perfward.ingest.recipe import NO_DEMAND, Recipe
-    from perfward.ingest.windows import batches
-    from perfward.model.times import timestamp
+    """The whole windows that are due in that time, source by source. What was left out is added to `notes`."""
+    from perfward.ingest.prometheus.client import Client
+    from perfward.model.times import read_past, timestamp
 
-    for recipe in plan.recipes:
-        left_out, problems, count = Counter[str](), dict[str, str](), 0
-        with progress(f"Reading {recipe.name}", until - since) as update:
-            for batch in batches(client, recipe, since, until):
-                yield from batch.windows
-                left_out, problems = left_out + batch.left_out, batch.problems | problems
-                count += len(batch.windows)
-                if survey is not None:
-                    survey.take(batch.survey)
-                update(None, batch.until - since)
-        if not count:
-            cause = next((f"For {problems[code]}" for code, _ in left_out.most_common()), None)
-            span = f"from {timestamp(since)} to {timestamp(until)}"
-            cause = cause or next(iter(problems.values()), recipe.nothing_found)
-            raise InputError(f"{client.url} gives no window of {recipe.name} {span}. {cause}")
-        for code, problem in problems.items():
-            notes.append(
-                f"Windows left out as {code}: {left_out[code]}. For {problem}." if code in left_out else problem
-            )
-        if isinstance(recipe, Recipe) and recipe.demand is None:
-            notes.append(NO_DEMAND)
+    with closing(Client(plan.settings)) as client:
+        now, step = client.now(), plan.window
+        first = -(-max(read_past(since, "--since", now), 0) // step) * step
+        last = min(read_past(until or "now", "--until", now) // step * step, plan.due(now))
+        if first >= last:
+            raise InputError(f"no whole window of {plan.settings.window} ended in that time; give an earlier --since")
+        for source in plan.sources:
+            left_out, problems, count = Counter[str](), dict[str, str](), 0
+            with progress(f"Reading {source.name}", last - first) as update:
+                for batch in plan.collect(client, source, first, last, survey):
+                    yield from batch.windows
+                    left_out, problems = left_out + batch.left_out, batch.problems | problems
+                    count += len(batch.windows)
+                    update(None, batch.until - first)
+            reasons = [f"Windows left out as {code}: {n}. For {problems.pop(code)}." for code, n in left_out.items()]
+            reasons += problems.values()
+            if not count:
+                span, cause = f"from {timestamp(first)} to {timestamp(last)}", [*reasons, source.nothing_found][0]
+                raise InputError(f"{client.url} gives no window of {source.name} {span}. {cause}")
+            notes += filter(None, [*reasons, source.warning])

@@ -22,7 +22,7 @@ class Info(Section, frozen=True):
     query: Query
     label: str | None = None
     default: str | None = None  # for a service that does not have the metric
-    unless: Query | None = None  # its instances do not count
+    unless: Query | None = None  # the instances that this query returns are ignored
 
 
 class Queries(Section, frozen=True):

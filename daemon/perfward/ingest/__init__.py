@@ -1,1 +1,1 @@
-"""Windows from Prometheus, or from anything that speaks its query API."""
+"""Windows from telemetry. A source reads tallies, and the assembler makes windows from them."""

@@ -68,7 +68,7 @@ class _ToInbox(_ToDaemon):
 
 
 class _ToKafka(_ToDaemon):
-    """Every worker collects, and each sends the windows of its own partitions, whose state says where they end."""
+    """Every worker collects, and sends only the windows of its own partitions. Their state says where to resume."""
 
     def __init__(self, status: DaemonStatus, config: Kafka) -> None:
         super().__init__(status)

@@ -1,4 +1,4 @@
-"""A daemon with no broker as a place for a collector to send to. Its metrics say where the collector left off."""
+"""Send windows to a daemon that has no broker. Its metrics say where the collector left off."""
 
 from __future__ import annotations
 
@@ -9,8 +9,10 @@ from collections.abc import Sequence
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
+from perfward.config.certificates import trust
 from perfward.config.file import read_secret
 from perfward.config.schema import Web, host_and_port
+from perfward.config.section import Tls
 from perfward.errors import InputError, OperationError
 
 log = logging.getLogger(__name__)
@@ -27,20 +29,14 @@ class DaemonSink:
         url = url or f"http{'s' if web.cert_file else ''}://{host}:{port}"
         if "@" in url:
             raise InputError("--url must not hold a password; name the daemon's token in web.token_file")
-        self.url, trust = (url if "://" in url else f"http://{url}").rstrip("/"), ssl.create_default_context()
+        self.url, context = (url if "://" in url else f"http://{url}").rstrip("/"), trust(Tls(ca_file=web.cert_file))
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # the daemon's own certificate is enough
         token = read_secret(web.token_file).strip() if web.token_file else None
         if token and not token.isprintable():
             raise InputError("must hold the token alone, on one line").at(web.token_file)
+        headers = {b"Authorization": f"Bearer {token}".encode()} if token else {}
         try:
-            if web.cert_file:
-                trust.load_verify_locations(web.cert_file)
-                trust.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-            headers = {b"Authorization": f"Bearer {token}".encode()} if token else {}
-            self._http = httpx.Client(base_url=self.url, headers=headers, verify=trust, timeout=120)
-        except OSError:
-            raise InputError("cannot be read as a certificate; give the daemon's, in PEM form").at(
-                web.cert_file
-            ) from None
+            self._http = httpx.Client(base_url=self.url, headers=headers, verify=context, timeout=120)
         except httpx.InvalidURL:
             raise InputError("--url is not an address like http://127.0.0.1:9464") from None
 

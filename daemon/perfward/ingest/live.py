@@ -1,6 +1,6 @@
 """Collect each window when it is due, and catch up on those that were missed.
 
-The collector stores nothing. Where it left off is read from where it sends to, so it cannot disagree with that.
+The collector stores nothing. It asks the sink where each service's windows end, and goes on from there.
 """
 
 from __future__ import annotations
@@ -8,6 +8,7 @@ from __future__ import annotations
 import logging
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from typing import Protocol
 
 import msgspec
@@ -17,25 +18,22 @@ from perfward.errors import InputError, OperationError
 from perfward.fleet.collecting import Collecting
 from perfward.fleet.status import DaemonStatus
 from perfward.ingest.batch import Batch
-from perfward.ingest.client import Client
-from perfward.ingest.plan import Plan
-from perfward.ingest.recipe import NO_DEMAND, Recipe
-from perfward.ingest.requests.recipe import RequestRecipe
-from perfward.ingest.windows import batches, fetch
+from perfward.ingest.plan import Plan, PlannedSource
+from perfward.ingest.prometheus.client import Client
 from perfward.model.times import DAY, timestamp
 
 log = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.25
 LONGEST_PAUSE = 30_000  # between attempts
-PATIENCE = 12  # windows for which an empty answer is asked for again, since its data may only be late
-HORIZON = 30 * DAY  # of catching up
-PIECE = 2000  # messages sent at once
+RETRY_EMPTY = 12  # windows for which an empty answer is asked for again, since its data may only be late
+MAX_CATCH_UP = 30 * DAY
+SEND_SIZE = 2000  # messages sent at once
 
 
 class Sink(Protocol):
     def share(self) -> object | None:
-        """Differs whenever `wants` may have. Null while nothing can be sent."""
+        """A token that changes whenever the answers of `wants` may have. None while nothing can be sent."""
 
     def wants(self, service: str) -> bool: ...
 
@@ -43,7 +41,7 @@ class Sink(Protocol):
         """The start of each service's last window."""
 
     def send(self, messages: Sequence[tuple[str, bytes]]) -> None:
-        """Each with its service. Returns once all are stored."""
+        """Each message comes with its service. Returns once all are stored."""
 
 
 def follow(plan_now: Callable[[], Plan | None], sink: Sink, status: DaemonStatus, stop: threading.Event) -> None:
@@ -51,61 +49,51 @@ def follow(plan_now: Callable[[], Plan | None], sink: Sink, status: DaemonStatus
     plan, followers = None, list[_Follower]()
     while not stop.wait(TICK_SECONDS):
         if (wanted := plan_now()) is not plan:
-            for follower in followers:
-                follower.disconnect()
             plan = wanted
-            health = {r.name: status.collecting.get(r.name, Collecting()) for r in (plan.recipes if plan else ())}
-            followers = [_Follower(plan, r, sink, health[r.name], stop) for r in plan.recipes] if plan else []
+            health = {s.name: status.collecting.get(s.name, Collecting()) for s in (plan.sources if plan else ())}
+            followers = [_Follower(plan, s, sink, health[s.name], stop) for s in plan.sources] if plan else []
             status.collecting = health
         for follower in followers:
             follower.tick()
-    for follower in followers:
-        follower.disconnect()
 
 
 class _Follower:
     def __init__(
-        self, plan: Plan, recipe: Recipe | RequestRecipe, sink: Sink, health: Collecting, stop: threading.Event
+        self, plan: Plan, source: PlannedSource, sink: Sink, health: Collecting, stop: threading.Event
     ) -> None:
-        self._plan, self._recipe, self._sink, self._health, self._stop = plan, recipe, sink, health, stop
-        self._client: Client | None = None
+        self._plan, self._source, self._sink, self._health, self._stop = plan, source, sink, health, stop
         self._share: object = None
         self._cursor: int | None = None  # the start of the first window that may not have been sent
         self._sent: dict[str, int] = {}
         self._not_before, self._failures = 0, 0
-        self._said: set[str] = set()
+        self._warned: set[str] = set()
         self._ticked = 0
-        if isinstance(recipe, Recipe) and recipe.demand is None:
-            log.warning(NO_DEMAND, extra={"source": recipe.name})
+        if source.warning:
+            log.warning(source.warning, extra={"source": source.name})
 
     def tick(self) -> None:
-        health, plan, source = self._health, self._plan, {"source": self._recipe.name}
+        health, plan, extra = self._health, self._plan, {"source": self._source.name}
         before, self._ticked = self._ticked, batch.now()
         if self._ticked < before - plan.window:  # the clock has jumped back, so these may lie far ahead
             self._cursor, self._not_before = None, 0
         try:
             if not self._sink_is_open() or batch.now() < self._not_before:
                 return
-            self._round()
+            with closing(Client(plan.settings)) as client:  # a new one reads the certificates again
+                self._round(client)
         except Exception as error:
             if self._stop.is_set():
                 return
             health.up, health.failures, self._failures = False, health.failures + 1, self._failures + 1
             self._not_before = batch.now() + min(500 * 2 ** min(self._failures, 10), LONGEST_PAUSE, plan.window)
-            self.disconnect()  # certificates are read again
             unforeseen = not isinstance(error, InputError | OperationError)
             log.error(
-                "collecting failed; it is tried again", extra={**source, "reason": str(error)}, exc_info=unforeseen
+                "collecting failed; it is tried again", extra={**extra, "reason": str(error)}, exc_info=unforeseen
             )
         else:
             if not health.up:
-                log.info("collecting works again", extra=source)
+                log.info("collecting works again", extra=extra)
             health.up, self._failures = True, 0
-
-    def disconnect(self) -> None:
-        if self._client is not None:
-            self._client.close()
-            self._client = None
 
     def _sink_is_open(self) -> bool:
         if self._failures and batch.now() < self._not_before:
@@ -114,57 +102,56 @@ class _Follower:
             self._share, self._cursor, self._not_before, self._sent = share, None, 0, {}
         return share is not None
 
-    def _round(self) -> None:
+    def _round(self, client: Client) -> None:
         plan, step = self._plan, self._plan.window
-        client = self._client = self._client or Client(plan.settings)
         until = plan.due(min(batch.now(), client.now()))
         if self._cursor is None:
             self._cursor = self._resume(client, until)
         self._health.due = self._cursor + step + plan.delay
-        for found in batches(client, self._recipe, self._cursor, until):
+        for found in plan.collect(client, self._source, self._cursor, until):
             if not self._deliver(found):
                 return
-            self._cursor = max(self._cursor, found.until - PATIENCE * step, *found.seen)
+            self._cursor = max(self._cursor, found.until - RETRY_EMPTY * step, *found.seen)
             self._health.due, self._health.services = found.until + step + plan.delay, found.seen[found.until]
         if not self._health.services:
-            self._say("empty", self._recipe.nothing_found)
+            self._warn_once("empty", self._source.nothing_found)
         self._health.due = until + step + plan.delay
         self._not_before = max(self._health.due, batch.now() + min(step // 4, 10_000))
 
     def _resume(self, client: Client, until: int) -> int:
         """After the earliest of the services' last windows. A new service gets `backfill`."""
         step, latest = self._plan.window, self._sink.latest()
-        newest = fetch(client, self._recipe, until - step, until)
+        (newest,) = self._plan.collect(client, self._source, until - step, until)
         self._health.services, fresh = newest.seen[until], until - max(self._plan.backfill, step)
         present = [w.record.service for w in newest.windows if self._sink.wants(w.record.service)]
         starts = [latest[name] + step if name in latest else fresh for name in present] or [fresh]
         since = min(*starts, max(latest.values(), default=until) + step, until)
-        # One that does not report at this moment may be behind too. One that fell silent a day before was retired.
+        # A service that is not reporting now may be behind too, unless it stopped over a day before the others.
         since = min([since, *(start + step for start in latest.values() if start > since - DAY)])
-        since = max(since, until - max(HORIZON, self._plan.backfill)) // step * step
-        log.info("collecting", extra={"source": self._recipe.name, "since": timestamp(since)})
+        since = max(since, until - max(MAX_CATCH_UP, self._plan.backfill)) // step * step
+        log.info("collecting", extra={"source": self._source.name, "since": timestamp(since)})
         return since
 
     def _deliver(self, found: Batch) -> bool:
-        """Only what the other side does not have. False if it was broken off."""
+        """Send the windows that the sink does not have yet. False if that was interrupted."""
         latest, sent, sink = self._sink.latest(), self._sent, self._sink
         wanted = {name for name in {record.service for _, record in found.windows} if sink.wants(name)}
         last = {name: max(latest.get(name, -1), sent.get(name, -1)) for name in wanted}
         new = [(start, record) for start, record in found.windows if start > last.get(record.service, start)]
-        for first in range(0, len(new), PIECE):
+        for first in range(0, len(new), SEND_SIZE):
             if self._stop.is_set() or sink.share() != self._share:
                 return False
-            piece = new[first : first + PIECE]
+            piece = new[first : first + SEND_SIZE]
             sink.send([(record.service, msgspec.json.encode(record)) for _, record in piece])
             sent.update((record.service, start) for start, record in piece)
             self._health.windows["sent"] += len(piece)
         self._sent = {name: start for name, start in sent.items() if start > latest.get(name, -1)}
         self._health.windows.update(found.left_out)
         for code, problem in found.problems.items():
-            self._say(code, problem)
+            self._warn_once(code, problem)
         return not self._stop.is_set()
 
-    def _say(self, code: str, problem: str) -> None:
-        if code not in self._said:
-            self._said.add(code)
-            log.warning("collected less than asked for", extra={"source": self._recipe.name, "reason": problem})
+    def _warn_once(self, code: str, problem: str) -> None:
+        if code not in self._warned:
+            self._warned.add(code)
+            log.warning("collected less than asked for", extra={"source": self._source.name, "reason": problem})

@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from perfward.config.certificates import trust
 from perfward.config.collect import Collect, Source
-from perfward.config.file import read_secret
 from perfward.errors import InputError
-from perfward.ingest.recipe import Recipe, make_recipe
-from perfward.ingest.requests.recipe import PRESET, RequestRecipe, make_request_recipe
+from perfward.ingest.assembler import batches
+from perfward.ingest.batch import Batch
+from perfward.ingest.prometheus.client import Client, secret
+from perfward.ingest.prometheus.queries.reading import read_queries
+from perfward.ingest.prometheus.queries.source import QuerySource, query_source
+from perfward.ingest.prometheus.reader import RangeReader, Survey
+from perfward.ingest.prometheus.requests.reading import read_requests
+from perfward.ingest.prometheus.requests.source import RequestSource, request_source
+from perfward.ingest.tallies import Tallies, Timeline
 from perfward.model.times import read_duration
+
+PlannedSource = QuerySource | RequestSource
 
 
 @dataclass(frozen=True)
@@ -18,7 +27,7 @@ class Plan:
     """Times are milliseconds."""
 
     settings: Collect
-    recipes: tuple[Recipe | RequestRecipe, ...]
+    sources: tuple[PlannedSource, ...]
     window: int
     delay: int
     backfill: int
@@ -27,32 +36,30 @@ class Plan:
         """The end of the last window that can be collected."""
         return (now - self.delay) // self.window * self.window
 
+    def collect(
+        self, client: Client, source: PlannedSource, since: int, until: int, survey: Survey | None = None
+    ) -> Iterator[Batch]:
+        def read(timeline: Timeline) -> Tallies:
+            reader = RangeReader(client, timeline, Survey() if survey is None else survey)
+            found = read_queries(reader, source) if isinstance(source, QuerySource) else read_requests(reader, source)
+            reader.tallies.services += found
+            return reader.tallies
+
+        return batches(read, self.window, since, until)
+
 
 def load_plan(settings: Collect) -> Plan:
-    """With no sources, it is every service's requests."""
-    window, delay = (read_duration(text, "") for text in (settings.window, settings.delay))
-    recipes: list[Recipe | RequestRecipe] = []
-    for number, source in enumerate(settings.sources or (Source(preset=PRESET),)):
-        name, make = source.preset or "custom", make_request_recipe if source.preset == PRESET else make_recipe
+    """With no sources, it collects every service's requests."""
+    window, sources = settings.milliseconds("window"), list[PlannedSource]()
+    for number, own in enumerate(settings.sources or (Source(preset="requests"),)):
+        name = own.preset or "custom"
+        name = f"{name}-{number}" if any(source.name == name for source in sources) else name
         try:
-            taken = any(recipe.name == name for recipe in recipes)
-            recipes.append(make(source, f"{name}-{number}" if taken else name, window))
+            sources.append(request_source(own, name) if own.preset == "requests" else query_source(own, name, window))
         except InputError as error:
             raise error.at(f"collect.sources.{number}") from None
-    usual = "14d" if any(isinstance(recipe, RequestRecipe) for recipe in recipes) else "2d"
-    backfill = read_duration(settings.backfill or usual, "")
+    usual = "14d" if any(isinstance(source, RequestSource) for source in sources) else "2d"
     secret(settings)
     trust(settings.tls)
-    return Plan(settings, tuple(recipes), window, delay, backfill)
-
-
-def secret(settings: Collect) -> str | None:
-    """The password or the token, as its file has it now."""
-    if settings.basic_auth:
-        return read_secret(settings.basic_auth.password_file)
-    if settings.bearer_token_file is None:
-        return None
-    token = read_secret(settings.bearer_token_file).strip()
-    if not (token and token.isascii() and token.isprintable()):
-        raise InputError("must hold the token alone, on one line").at(settings.bearer_token_file)
-    return token
+    backfill = read_duration(settings.backfill or usual, "")
+    return Plan(settings, tuple(sources), window, settings.milliseconds("delay"), backfill)

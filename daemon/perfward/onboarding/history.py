@@ -23,13 +23,14 @@ from perfward.fleet.fleet import Fleet
 from perfward.fleet.status import DaemonStatus
 from perfward.ingest.batch import Collected, Record
 from perfward.ingest.plan import Plan
-from perfward.ingest.recipe import Recipe
+from perfward.ingest.prometheus.queries.source import QuerySource
 from perfward.model.space import Setting, Space
 from perfward.model.times import DAY
 from perfward.model.window import Window
-from perfward.onboarding.folder import BUNDLE, REPORT, RULES, SPACE, WINDOWS, as_yaml, write_unless_edited
-from perfward.onboarding.proposal import MAX_LEVELS, UNKNOWN, listed, propose
-from perfward.onboarding.survey_text import some
+from perfward.onboarding.folder import BUNDLE, REPORT, RULES, SPACE, WINDOWS, write_unless_edited
+from perfward.onboarding.proposal import MAX_LEVELS, UNKNOWN, request_space, throughput_space
+from perfward.onboarding.survey_text import abridged
+from perfward.onboarding.yaml_text import as_yaml
 from perfward.profiles.bundle import Bundle
 from perfward.profiles.bundle_file import write_bundle
 from perfward.profiles.latency_steps import RequestBundle
@@ -41,13 +42,13 @@ from perfward.web.pages import report_page
 from perfward.wire import records
 from perfward.wire.outcomes import Refusal
 
-FEWEST = 24  # windows of the longest service
+MIN_WINDOWS = 24  # of the service with the longest history
 BATCH = 256
 MOSTLY = 0.5
 
 
 @dataclass
-class Saved:
+class SavedHistory:
     """What is known of the history once it is in its file."""
 
     first: int = 0
@@ -65,8 +66,8 @@ class Saved:
         return self.with_routes > MOSTLY * self.windows.total()
 
 
-def save(folder: Path, history: Iterable[Collected], notes: list[str]) -> Saved:
-    saved = Saved()
+def save(folder: Path, history: Iterable[Collected], notes: list[str]) -> SavedHistory:
+    saved = SavedHistory()
     with atomic_write(folder / WINDOWS) as file:
         for start, record in history:
             file.write(msgspec.json.encode(record) + b"\n")
@@ -76,10 +77,10 @@ def save(folder: Path, history: Iterable[Collected], notes: list[str]) -> Saved:
             for name, value in record.config.items():
                 if len(saved.settings[name]) <= MAX_LEVELS:
                     saved.settings[name].add(value)
-        if (most := max(saved.windows.values())) < FEWEST:
+        if (most := max(saved.windows.values())) < MIN_WINDOWS:
             why = "".join(f" {note}" for note in notes)
             raise InputError(
-                f"the history has {most} windows, and {FEWEST} are needed; wait, or shorten --window.{why}"
+                f"the history has {most} windows, and {MIN_WINDOWS} are needed; wait, or shorten --window.{why}"
             )
     if saved.last - saved.first < 2 * DAY:
         notes.append("The history is under two days, so the profiles have not seen a whole day. Run this again later.")
@@ -87,17 +88,17 @@ def save(folder: Path, history: Iterable[Collected], notes: list[str]) -> Saved:
 
 
 def build(
-    folder: Path, plan: Plan, saved: Saved, force: bool, notes: list[str], progress: Callable[[str], None]
+    folder: Path, plan: Plan, saved: SavedHistory, force: bool, notes: list[str], progress: Callable[[str], None]
 ) -> Bundle | RequestBundle:
     """Profiles come from the first half of the history. The daemon is given that very bundle."""
-    recipe = plan.recipes[0]
+    source = plan.sources[0]
     if saved.by_requests:
-        proposal = listed(saved.settings or {"release": {UNKNOWN}})
+        proposal = request_space(saved.settings or {"release": {UNKNOWN}})
     else:
-        assert isinstance(recipe, Recipe)
+        assert isinstance(source, QuerySource)
         history = list(map(msgspec.json.Decoder(Record).decode, _lines(folder)))
-        _check_services(recipe, history, notes)
-        proposal = propose(recipe, history)
+        _check_services(source, history, notes)
+        proposal = throughput_space(source, history)
     write_unless_edited(folder / SPACE, "docs/profiles.md", as_yaml(proposal), force, notes)
     space, bundle = read_space(folder / SPACE), None
     if saved.by_requests:
@@ -144,20 +145,20 @@ def _windows(folder: Path, space: Space | None, until: int) -> Iterator[Window]:
             yield window
 
 
-def _check_services(recipe: Recipe, history: Sequence[Record], notes: list[str]) -> None:
-    """Name those that would be watched in vain."""
+def _check_services(source: QuerySource, history: Sequence[Record], notes: list[str]) -> None:
+    """Name the services whose windows cannot be judged or learned from."""
     windows = Counter(record.service for record in history)
     working = Counter(record.service for record in history if record.throughput)
     changing = Counter(record.service for record in history if record.transitional)
-    if recipe.demand:
-        undemanded = Counter(r.service for r in history if r.throughput and not r.workload[recipe.demand])
+    if source.demand:
+        undemanded = Counter(r.service for r in history if r.throughput and not r.workload[source.demand])
         if blind := [name for name, count in undemanded.items() if count > MOSTLY * working[name]]:
-            problem = f"{some(blind)}: work is completed while {recipe.demand} is zero, so nothing can be judged."
+            problem = f"{abridged(blind)}: work is completed while {source.demand} is zero, so nothing can be judged."
             if len(blind) == len(working):
-                raise InputError(f"{problem} {recipe.preset.no_demand or 'Correct its query.'}")
-            notes.append(f"{problem} {recipe.preset.no_demand}".strip())
+                raise InputError(f"{problem} {source.preset.no_demand}")
+            notes.append(f"{problem} {source.preset.no_demand}")
     if unsteady := [name for name, count in changing.items() if count > MOSTLY * windows[name]]:
         notes.append(
-            f"{some(unsteady)}: most windows are transitional, and are not learned from. Either two settings are live "
-            "side by side, or scrapes are missing. Add the label that tells them apart to the name `service`."
+            f"{abridged(unsteady)}: most windows are transitional, and are not learned from. Either two settings "
+            "are live side by side, or scrapes are missing. Add the label that tells them apart to `service`."
         )

@@ -1,17 +1,17 @@
-"""From a series' labels to its service, its route, and what became of its requests."""
+"""From a series' labels to its service, its route, and the outcome of its requests."""
 
 from __future__ import annotations
 
 import re
 from typing import Literal, NamedTuple
 
-from perfward.ingest.requests.conventions import Convention
-from perfward.ingest.requests.recipe import RequestRecipe
-from perfward.ingest.requests.server import Labels, first_of
+from perfward.ingest.prometheus.conventions import Convention
+from perfward.ingest.prometheus.presets import Names
+from perfward.ingest.prometheus.reader import Labels, first_of
 from perfward.model.space import MAX_TEXT
 
 Outcome = Literal["served", "failed", "refused", "session"]
-WHOLE = "all requests"  # the route of a service that has no label for routes
+ALL_REQUESTS = "all requests"  # the route of a service that has no label for routes
 
 # A number, a UUID or a hash, or a long word with two digits or more; but not `v2`, `oauth2` or `sha256`.
 _ID = re.compile(r"(?<=/)(\d+|(?=[^/]*\d)[0-9a-fA-F-]{8,}|(?=([^/\d]*\d){2})[\w.@%=-]{7,}|[a-zA-Z]+[-_]\d+)(?=/|$)")
@@ -25,23 +25,19 @@ class Service(NamedTuple):
     short: str
 
 
-def service_labels(recipe: RequestRecipe, convention: Convention) -> tuple[str, ...]:
-    naming = recipe.labels("service") or convention.service
-    return *convention.cluster, *convention.environment, *convention.namespace, *naming, *recipe.labels("replicas")
+def service_labels(names: Names, convention: Convention) -> tuple[str, ...]:
+    naming = names.labels("service") or convention.service
+    return *convention.cluster, *convention.environment, *convention.namespace, *naming, *names.labels("replicas")
 
 
-def route_labels(recipe: RequestRecipe, convention: Convention) -> tuple[str, ...]:
-    return recipe.labels("route") if "route" in recipe.given else (*convention.method, *convention.route)
+def route_labels(names: Names, convention: Convention) -> tuple[str, ...]:
+    return names.labels("route") if "route" in names.given else (*convention.method, *convention.route)
 
 
-def status_labels(convention: Convention) -> tuple[str, ...]:
-    return *convention.status, *convention.also_failed, *convention.sessions
-
-
-def service_of(labels: Labels, recipe: RequestRecipe, convention: Convention) -> Service:
+def service_of(labels: Labels, names: Names, convention: Convention, prefix: str) -> Service:
     cluster, namespace = first_of(labels, convention.cluster), first_of(labels, convention.namespace)
     environment = first_of(labels, convention.environment)
-    if chosen := recipe.labels("service"):
+    if chosen := names.labels("service"):
         parts = [labels.get(label, "").strip() for label in chosen]
         short = parts[-1].rpartition("/")[2]
     else:
@@ -50,29 +46,29 @@ def service_of(labels: Labels, recipe: RequestRecipe, convention: Convention) ->
         if own and (not namespace or ("exported_job" in labels and namespace == labels.get("namespace"))):
             namespace = own
         parts = [cluster, environment, namespace, short] if short else []
-    if parts and (variants := recipe.names["variants"]):  # as in `checkout-primary` and `checkout-canary`
+    if parts and (variants := names["variants"]):  # as in `checkout-primary` and `checkout-canary`
         parts[-1], short = (re.sub(f"(?:{variants})$", "", text) for text in (parts[-1], short))
-    name = recipe.prefix + "/".join(filter(None, parts)) if any(parts) else ""
+    name = prefix + "/".join(filter(None, parts)) if any(parts) else ""
     return Service(name if len(name) <= MAX_TEXT and name.isprintable() else "", cluster, environment, namespace, short)
 
 
-def variant_of(labels: Labels, recipe: RequestRecipe, convention: Convention) -> str:
-    """The name that `service_of` has shortened, with its ending."""
-    chosen = recipe.labels("service")
+def variant_of(labels: Labels, names: Names, convention: Convention) -> str:
+    """The short name, with any ending such as `-canary` that `service_of` removes."""
+    chosen = names.labels("service")
     return (labels.get(chosen[-1], "").strip() if chosen else first_of(labels, convention.service)).rpartition("/")[2]
 
 
-def route_of(labels: Labels, recipe: RequestRecipe, convention: Convention) -> str:
+def route_of(labels: Labels, names: Names, convention: Convention) -> str:
     """
     >>> [_ID.sub("{id}", path) for path in ("/v2/users/4711/orders", "/files/0a1b2c3d4e", "/oauth2/sku-17")]
     ['/v2/users/{id}/orders', '/files/{id}', '/oauth2/{id}']
     """
-    if "route" in recipe.given:
-        parts = [labels.get(label, "") for label in recipe.labels("route")]
+    if "route" in names.given:
+        parts = [labels.get(label, "") for label in names.labels("route")]
     else:
         parts = [first_of(labels, convention.method), first_of(labels, convention.route)]
     name = _ID.sub("{id}", " ".join(filter(None, parts)).partition("?")[0][:MAX_TEXT])
-    return "".join(c if c.isprintable() else "\ufffd" for c in name)[:MAX_TEXT] or WHOLE
+    return "".join(c if c.isprintable() else "\ufffd" for c in name)[:MAX_TEXT] or ALL_REQUESTS
 
 
 def outcome_of(labels: Labels, convention: Convention) -> Outcome:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Generic, TypeVar
 
 import httpx
@@ -13,14 +14,13 @@ import msgspec
 from perfward import __version__
 from perfward.config.certificates import trust
 from perfward.config.collect import Collect
+from perfward.config.file import read_secret
 from perfward.errors import InputError, OperationError, quoted
-from perfward.ingest.plan import secret
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-MAX_POINTS = 11_000  # of one series in one answer; Prometheus refuses more
 MAX_BYTES = 2**27  # of one answer
 PAUSES = (0.5, 1.0, 2.0)  # seconds between attempts
 LONGEST_PAUSE = 30.0
@@ -58,7 +58,7 @@ class _Answer(msgspec.Struct, Generic[T], rename="camel"):
     is_partial: bool = False  # VictoriaMetrics
 
 
-class _PassingError(OperationError):
+class _RetryableError(OperationError):
     """Another attempt may work."""
 
     pause = 0.0
@@ -78,7 +78,6 @@ class Client:
             verify=trust(settings.tls),
             timeout=httpx.Timeout(settings.timeout_seconds, connect=min(settings.timeout_seconds, 10)),
         )
-        self._remarks: set[str] = set()
 
     def close(self) -> None:
         self._http.close()
@@ -88,29 +87,21 @@ class Client:
         for series in self._ask("POST", "query", {"query": "vector(time())"}, _Result).result:
             if series.value:
                 return round(1000 * float(series.value[1]))
-        raise self._stranger()
+        raise self._not_prometheus()
 
-    def at(self, query: str, time: int) -> list[Series]:
-        return self._ask("POST", "query", {"query": query, "time": _seconds(time)}, _Result).result
-
-    def metric_names(self, first: int, last: int) -> list[str]:
-        return self._ask("GET", "label/__name__/values", {"start": _seconds(first), "end": _seconds(last)}, list[str])
-
-    def label_names(self, first: int, last: int) -> list[str]:
-        return self._ask("GET", "labels", {"start": _seconds(first), "end": _seconds(last)}, list[str])
+    def names(self, path: str, first: int, last: int) -> list[str]:
+        return self._ask("GET", path, {"start": _seconds(first), "end": _seconds(last)}, list[str])
 
     def between(self, query: str, first: int, last: int, step: int) -> list[Series]:
-        """The query at `first` and every `step` up to `last`. A long range comes as several series with one name."""
-        points = (last - first) // step + 1
-        if points <= MAX_POINTS:
-            span = {"start": _seconds(first), "end": _seconds(last), "step": f"{step}ms"}
-            # The server gives up first, and says why. VictoriaMetrics moves the times of answers that it may cache.
-            span |= {"timeout": f"{round(900 * self._settings.timeout_seconds)}ms", "nocache": "1"}
-            try:
-                return self._ask("POST", "query_range", {"query": query, **span}, _Result).result
-            except TooMuchError:
-                if points == 1:
-                    raise
+        """The query at `first` and every `step` up to `last`. A range that the server refuses is halved."""
+        span = {"start": _seconds(first), "end": _seconds(last), "step": f"{step}ms"}
+        # The server gives up first, and says why. VictoriaMetrics moves the times of answers that it may cache.
+        span |= {"timeout": f"{round(900 * self._settings.timeout_seconds)}ms", "nocache": "1"}
+        try:
+            return self._ask("POST", "query_range", {"query": query, **span}, _Result).result
+        except TooMuchError:
+            if (points := (last - first) // step + 1) == 1:
+                raise
         middle = first + points // 2 * step
         return self.between(query, first, middle - step, step) + self.between(query, middle, last, step)
 
@@ -118,7 +109,7 @@ class Client:
         for pause in PAUSES:
             try:
                 return self._attempt(method, path, fields, kind)
-            except _PassingError as error:
+            except _RetryableError as error:
                 log.debug("trying again", extra={"reason": str(error)})
                 time.sleep(min(max(pause, error.pause), LONGEST_PAUSE))
         return self._attempt(method, path, fields, kind)
@@ -131,22 +122,19 @@ class Client:
             answer = None
         if not response.is_success or answer is None or answer.data is None:
             problem = answer.error if answer else "" if b"<" in body else body[:300].decode(errors="replace")
-            raise self._refusal(response, " ".join(problem.split()), fields.get("query", path))
+            raise self._error_for(response, " ".join(problem.split()), fields.get("query", path))
         for warning in answer.warnings or ["some of its storage did not answer"] * answer.is_partial:
             if not (warning.startswith(_REMARKS) or self._settings.ignore_warnings):
-                raise _PassingError(
+                raise _RetryableError(
                     f"{self.url} gave a partial answer ({quoted(warning, 200)}), which would look like lost "
-                    "traffic; mend that, or set collect.ignore_warnings if no service's data is missing"
+                    "traffic; fix that, or set collect.ignore_warnings if no service's data is missing"
                 )
-            if warning not in self._remarks and len(self._remarks) < 20:
-                self._remarks.add(warning)
-                level = logging.DEBUG if warning.startswith("PromQL info") else logging.WARNING
-                log.log(level, "Prometheus warns: %s", warning)
+            _log_once(warning)
         data: T = answer.data
         return data
 
     def _exchange(self, method: str, path: str, fields: Mapping[str, str]) -> tuple[httpx.Response, bytes]:
-        basic, password = self._settings.basic_auth, secret(self._settings)  # read anew, since tokens are rotated
+        basic, password = self._settings.basic_auth, secret(self._settings)  # read each time, since tokens are rotated
         try:
             with self._http.stream(
                 method,
@@ -174,11 +162,11 @@ class Client:
                 remedy = "raise collect.timeout_seconds"
             else:
                 remedy = "check the address, and that it runs"
-            raise _PassingError(f"no Prometheus answers at {self.url} ({error}); {remedy}") from None
+            raise _RetryableError(f"no Prometheus answers at {self.url} ({error}); {remedy}") from None
 
-    def _refusal(self, response: httpx.Response, problem: str, query: str) -> Exception:
+    def _error_for(self, response: httpx.Response, problem: str, query: str) -> Exception:
         status = response.status_code
-        if status in (401, 403):  # its text may repeat the credentials
+        if status in (401, 403):  # the answer is not quoted, since it may repeat the credentials
             return OperationError(
                 f"{self.url} refuses access ({status}); check collect.bearer_token_file or collect.basic_auth, "
                 "and any tenant in collect.headers"
@@ -187,7 +175,10 @@ class Client:
         if any(sign in problem for sign in _TOO_MUCH) and status not in (502, 504):
             return TooMuchError(f"{said}; narrow the query {quoted(query, 200)}, or raise the server's limit")
         if status in (408, 429) or status >= 500:
-            error, wait = _PassingError(f"{said}; try again when it has recovered"), response.headers.get("Retry-After")
+            error, wait = (
+                _RetryableError(f"{said}; try again when it has recovered"),
+                response.headers.get("Retry-After"),
+            )
             error.pause = float(wait) if wait and wait.isdecimal() else 0.0
             return error
         if "HTTPS" in problem:
@@ -197,10 +188,27 @@ class Client:
         if response.is_redirect:
             target = quoted(response.headers.get("Location", "").partition("?")[0], 200)
             return OperationError(f"{self.url} redirects to {target}; give the address that serves /api/v1/query")
-        return self._stranger()
+        return self._not_prometheus()
 
-    def _stranger(self) -> OperationError:
+    def _not_prometheus(self) -> OperationError:
         return OperationError(f"what answers at {self.url} is not Prometheus; give the address before /api/v1/query")
+
+
+def secret(settings: Collect) -> str | None:
+    """The password or the token, as its file has it now."""
+    if settings.basic_auth:
+        return read_secret(settings.basic_auth.password_file)
+    if settings.bearer_token_file is None:
+        return None
+    token = read_secret(settings.bearer_token_file).strip()
+    if not (token and token.isascii() and token.isprintable()):
+        raise InputError("must hold the token alone, on one line").at(settings.bearer_token_file)
+    return token
+
+
+@lru_cache(maxsize=100)
+def _log_once(warning: str) -> None:
+    log.log(logging.DEBUG if warning.startswith("PromQL info") else logging.WARNING, "Prometheus warns: %s", warning)
 
 
 def _seconds(time: int) -> str:

@@ -1,47 +1,30 @@
-"""What a Prometheus would have scraped from a simulated fleet: raw histograms, a gauge and an info metric."""
+"""What a Prometheus would have scraped from a simulated fleet, with restarts, deploys and failed scrapes."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.signal import lfilter
 
+from benchmarks.onboarding.score import Fault
 from tests.support.prometheus import series
 
 SCRAPE = 60  # seconds
 DAY = 1440  # scrapes
 NOISE, MEMORY = 0.02, 0.96  # of latency and of load; from one scrape to the next
 HISTOGRAM = "shop_http_server_duration_seconds"
-BUCKET = 0.25
 
 Floats = NDArray[np.float64]
-Kind = Literal["slowdown", "hang", "errors"]
-
-
-@dataclass(frozen=True)
-class Fault:
-    """A slowdown adds 25% to latency. In a hang nothing ends. In a burst of errors, 30% fail within 1 ms."""
-
-    service: str
-    kind: Kind
-    start: int  # epoch seconds
-    end: int
 
 
 def name(number: int) -> str:
     return f"service-{number:02}"
 
 
-def has_gauge(number: int) -> bool:
-    return number % 2 == 0
-
-
 def fleet(seed: int, end: int, days: int, services: int, faults: Sequence[Fault]) -> Iterator[str]:
-    """As lines of OpenMetrics."""
+    """As lines of OpenMetrics. A slowdown adds 25% to latency, in a hang nothing ends, and errors are 30%, in 1 ms."""
     times = np.arange(end - days * DAY * SCRAPE, end, SCRAPE)
     outage = int(np.random.default_rng(seed).integers(len(times)))  # of Prometheus itself
     for number in range(services):
@@ -73,7 +56,6 @@ def _service(
         ended = np.where(during["hang"], 0, arrivals)
         failed = random.binomial(ended, np.where(during["errors"], 0.3, 0.002))
         spent = random.gamma(ended - failed, mean)
-        under_way = np.where(during["hang"], 200 + int(4 * peak * base), random.poisson(spent / SCRAPE))
         # A process starts anew at each deploy, after a hang, and now and then.
         starts = np.zeros(n, bool)
         starts[np.r_[rollout[rollout < n], random.integers(n, size=random.poisson(days / 4))]] = True
@@ -86,14 +68,10 @@ def _service(
         target = {"job": name(number), "instance": f"10.0.{number}.{instance}:8080"}
         when = times[scraped].tolist()
         yield series("up", target, times[watching].tolist(), scraped[watching].astype(int).tolist())
-        quick = random.binomial(ended - failed, 1 - np.exp(-BUCKET / mean))
-        for code, count, total, fast in (("200", ended - failed, spent, quick), ("500", failed, failed / 1000, failed)):
-            parts = [("bucket", {"le": str(BUCKET)}, fast), ("bucket", {"le": "+Inf"}, count)]
-            for part, more, values in (*parts, ("count", {}, count), ("sum", {}, total)):
+        for code, count, total in (("200", ended - failed, spent), ("500", failed, failed / 1000)):
+            for part, values in (("count", count), ("sum", total)):
                 counter = _counter(values, starts)[scraped].round(4).tolist()
-                yield series(f"{HISTOGRAM}_{part}", target | {"status": code} | more, when, counter)
-        if has_gauge(number):
-            yield series("shop_http_requests_in_flight", target, when, (under_way[scraped] + 1).tolist())
+                yield series(f"{HISTOGRAM}_{part}", target | {"status": code}, when, counter)
         for version in np.unique(release[scraped]):
             live = times[scraped & (release == version)].tolist()
             yield series("shop_build_info", target | {"version": f"{number}.{version}.0"}, live, [1] * len(live))

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from perfward.errors import InputError
-from perfward.ingest.requests.conventions import Convention
-from perfward.ingest.requests.recipe import RequestRecipe
-from perfward.ingest.requests.server import Server
+from perfward.ingest.prometheus.conventions import Convention
+from perfward.ingest.prometheus.reader import RangeReader
+from perfward.ingest.prometheus.requests.source import RequestSource
 
 _PART = re.compile(r".*_(count|sum|bucket|total|max|created|gcount|gsum)")
 _UNITS = {"milliseconds|millis|ms": 1e-3, "microseconds|us": 1e-6, "nanoseconds|ns": 1e-9}
@@ -28,40 +28,40 @@ class Histogram(NamedTuple):
 
     @property
     def rank(self) -> tuple[int, bool, int, int, str]:
-        telling = sum(word in self.name for word in ("http", "server", "request"))
-        return self.convention.rank, self.native, -telling, len(self.name), self.name
+        keywords = sum(word in self.name for word in ("http", "server", "request"))
+        return self.convention.rank, self.native, -keywords, len(self.name), self.name
 
 
-def find_histograms(server: Server, recipe: RequestRecipe) -> list[Histogram]:
-    """Best first. What is passed over is noted."""
-    general, found = recipe.conventions[0], []
-    known = {name: own for own in reversed(recipe.conventions) for name in own.histograms}
-    claimed = tuple(prefix for own in recipe.conventions for prefix in own.prefixes)
-    for name, native in _candidates(server, known):
+def find_histograms(reader: RangeReader, source: RequestSource) -> list[Histogram]:
+    """Best first. Those that are skipped are noted in the survey."""
+    general, found = source.conventions[0], []
+    known = {name: own for own in reversed(source.conventions) for name in own.histograms}
+    claimed = tuple(prefix for own in source.conventions for prefix in own.prefixes)
+    for name, native in _candidates(reader, known):
         convention, reason = known.get(name, general), ""
-        if recipe.names["histogram"]:
-            if not (recipe.matches("histogram", name) or recipe.matches("also", name)):
+        if source.names["histogram"]:
+            if not (source.names.matches("histogram", name) or source.names.matches("also", name)):
                 continue
-        elif name not in known and not recipe.matches("also", name):
+        elif name not in known and not source.names.matches("also", name):
             if not re.fullmatch(general.like, name):
                 continue
             reason = next((why for why, pattern in general.unlike.items() if re.fullmatch(pattern, name)), "")
             reason = "not of whole requests" if name.startswith(claimed) else reason
-        if recipe.matches("skip", name):
+        if source.names.matches("skip", name):
             reason = "named in `skip`"
         if reason:
             if not native:
-                server.batch.survey.note("passed over", reason, name)
-        elif not native or _is_native(server, name):
+                reader.note("skipped histograms", reason, name)
+        elif not native or _is_native(reader, name):
             unit = next((size for ends, size in _UNITS.items() if re.fullmatch(f".*_({ends})", name)), 1.0)
-            seconds = float(recipe.names["seconds"] or convention.histograms.get(name, unit))
+            seconds = float(source.names["seconds"] or convention.histograms.get(name, unit))
             found.append(Histogram(name, convention, seconds, native))
     return sorted(found, key=lambda histogram: histogram.rank)
 
 
-def _candidates(server: Server, known: dict[str, Convention]) -> Iterator[tuple[str, bool]]:
-    """Each with whether it would have to be native."""
-    metrics = server.metrics
+def _candidates(reader: RangeReader, known: dict[str, Convention]) -> Iterator[tuple[str, bool]]:
+    """Names that may be histograms, each with whether it would be a native one."""
+    metrics = reader.metrics
     classic = {name.removesuffix("_count") for name in metrics if name.endswith("_count")} | known.keys()
     for name in sorted(classic):
         count, total = (known[name].count, known[name].sum) if name in known else ("_count", "_sum")
@@ -70,10 +70,10 @@ def _candidates(server: Server, known: dict[str, Convention]) -> Iterator[tuple[
     yield from ((name, True) for name in metrics if not _PART.fullmatch(name))
 
 
-def _is_native(server: Server, name: str) -> bool:
+def _is_native(reader: RangeReader, name: str) -> bool:
     """A summary's quantiles have the bare name too."""
-    selector = server.selector(name, 'quantile=""')
+    selector = reader.selector(name, 'quantile=""')
     try:
-        return any(server.values(f"count(histogram_count({selector}))", context=True))
+        return bool(reader.values(f"count(histogram_count({selector}))", lookback=True))
     except InputError:  # the server does not know the function
         return False

@@ -14,7 +14,7 @@ from perfward.config.file import read_section
 from perfward.config.section import Section
 from perfward.errors import InputError, quoted
 
-Labels = tuple[str, ...]
+LabelNames = tuple[str, ...]
 _UNSET = ("",)  # a list that the file leaves to any.yaml
 
 
@@ -23,7 +23,7 @@ class Convention(Section, frozen=True):
     rank: int = 40
     proxy: bool = False
     histograms: dict[str, float] = field(default_factory=dict)  # with the seconds in one unit
-    prefixes: Labels = ()
+    prefixes: LabelNames = ()
     like: str = ""
     unlike: dict[str, str] = field(default_factory=dict)
     # The ends of metrics' names. `failed` and `waited` may also be whole names.
@@ -36,14 +36,14 @@ class Convention(Section, frozen=True):
     never: dict[str, str] = field(default_factory=dict)
     also_failed: dict[str, str] = field(default_factory=dict)
     sessions: dict[str, str] = field(default_factory=dict)
-    cluster: Labels = _UNSET
-    environment: Labels = _UNSET
-    namespace: Labels = _UNSET
-    service: Labels = _UNSET
-    method: Labels = _UNSET
-    route: Labels = _UNSET
-    release: Labels = _UNSET
-    status: Labels = _UNSET
+    cluster: LabelNames = _UNSET
+    environment: LabelNames = _UNSET
+    namespace: LabelNames = _UNSET
+    service: LabelNames = _UNSET
+    method: LabelNames = _UNSET
+    route: LabelNames = _UNSET
+    release: LabelNames = _UNSET
+    status: LabelNames = _UNSET
     failures: str = ""
     refusals: str = ""
 
@@ -56,31 +56,29 @@ class Convention(Section, frozen=True):
                 raise ValueError(f"{quoted(pattern)} is not a regular expression ({error})") from None
 
 
-class Reading(Section, frozen=True):
-    """A figure of each instance."""
-
+class InstanceMetric(Section, frozen=True):
     metric: str  # a pattern
     query: str = "avg_over_time($[$window])"
 
 
-class Context(Section, frozen=True):
+class ContextMetrics(Section, frozen=True):
     info: str
-    release: Labels
+    release: LabelNames
     sidecars: str
-    settings: dict[str, Reading]
-    metrics: dict[str, Reading]
+    settings: dict[str, InstanceMetric]
+    metrics: dict[str, InstanceMetric]
 
 
 @cache
-def shipped() -> dict[str, Convention]:
+def shipped_conventions() -> list[Convention]:
     folder = bundled("connectors/conventions")
     others = (path for path in sorted(folder.glob("[!_]*.yaml")) if path.stem != "any")
-    return {"any": _general(), **{path.stem: read_convention(path) for path in others}}
+    return [_general(), *map(read_convention, others)]
 
 
 @cache
-def context() -> Context:
-    return read_section(bundled("connectors/conventions/_context.yaml"), Context)
+def context_metrics() -> ContextMetrics:
+    return read_section(bundled("connectors/conventions/_context.yaml"), ContextMetrics)
 
 
 def read_convention(path: Path) -> Convention:

@@ -1,0 +1,25 @@
+# Request windows from every latency histogram. It has no queries: they follow from the conventions in ../conventions.
+# These are the names that --set changes. See docs/prometheus.md.
+names:
+  histogram: {kind: pattern}
+  also: {kind: pattern}
+  skip: {kind: pattern}
+  seconds: {kind: number}
+  filter: {kind: matchers}
+  service: {kind: labels}
+  skip_services:
+    kind: pattern
+    default: (.*/)?(kube-system/.*|apiserver|etcd|kubelet|coredns|prometheus|alertmanager)
+  variants: {kind: pattern, default: -primary|-canary}
+  route: {kind: labels}
+  skip_routes:  # after any method: a framework's own endpoints, and probes; then gRPC's
+    kind: pattern
+    default: "(?i)(\\S+ )?(/actuator.*|/-/.*|/q/(health|metrics).*|/metrics/?|/prometheus\
+      |(/api|/_\\w*)?/(health(z|[_-]?check)?|livez?|liveness|readyz?|readiness|startupz?|ping)(/live|/ready)?/?)\
+      |grpc\\.(health|reflection)\\..*"
+  status: {kind: label}
+  failures: {kind: pattern}
+  in_flight: {kind: metric}
+  info: {kind: pattern}
+  release: {kind: label}
+  labels: {kind: labels, default: "team, owner"}

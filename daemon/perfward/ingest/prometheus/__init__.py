@@ -1,0 +1,1 @@
+"""Tallies from Prometheus, or from anything that speaks its query API."""

@@ -1,0 +1,1 @@
+"""Throughput tallies from the PromQL queries of a preset or of the user."""

@@ -1,0 +1,123 @@
+"""One range of time in one Prometheus: which metrics and labels it has, and their values by window."""
+
+from __future__ import annotations
+
+import copy
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+
+import numpy as np
+
+from perfward.ingest.prometheus.client import Client, Series
+from perfward.ingest.tallies import LOOKBACK, Tallies, Timeline
+from perfward.model.arrays import Floats
+
+Labels = Mapping[str, str]
+Rows = list[tuple[Labels, Floats]]
+TARGET = ("job", "instance", "exported_job", "exported_instance", "namespace", "pod")  # that tell instances apart
+MAX_NOTED = 10_000  # names under one subject
+
+
+class Survey(dict[tuple[str, str], set[str]]):
+    """The names that were found or skipped, by topic and by subject, for `init` to print."""
+
+    def note(self, topic: str, subject: str, *names: str) -> None:
+        if len(known := self.setdefault((topic, subject), set())) < MAX_NOTED:
+            known.update(names)
+
+    def about(self, topic: str) -> dict[str, list[str]]:
+        return {subject: sorted(names) for (own, subject), names in sorted(self.items()) if own == topic}
+
+
+class RangeReader:
+    """Names are plain, as in `http_route`, also where the server keeps OpenTelemetry's dots."""
+
+    def __init__(self, client: Client, timeline: Timeline, survey: Survey) -> None:
+        self._client, self._timeline, self.tallies = client, timeline, Tallies(timeline)
+        self.size, self.window, self.note = timeline.size, f"{timeline.step // 1000}s", survey.note
+        self._span: tuple[int, int] | None = None
+
+    @cached_property
+    def metrics(self) -> dict[str, str]:
+        return self._names("label/__name__/values")
+
+    @cached_property
+    def _labels(self) -> dict[str, str]:
+        return self._names("labels")
+
+    def during(self, first: int, last: int) -> RangeReader:
+        """A reader that asks only about these windows. Its arrays are as long as ours."""
+        narrowed = copy.copy(self)
+        narrowed._span = first, last
+        return narrowed
+
+    def selector(self, metric: str, *matchers: str) -> str:
+        return "{" + ", ".join([f"__name__={_text(self.metrics[metric])}", *filter(None, matchers)]) + "}"
+
+    def matchers(self, patterns: Mapping[str, str], operator: str) -> str:
+        return ", ".join(f"{self._label(label)}{operator}{_text(pattern)}" for label, pattern in patterns.items())
+
+    def by(self, labels: Iterable[str], *derived: str) -> str:
+        """`derived` are labels that the query itself adds."""
+        stored = (self._label(label) for label in dict.fromkeys(labels) if label in self._labels)
+        return f"by ({', '.join([*stored, *derived])})"
+
+    def series(self, query: str, lookback: bool = False, samples: int = 1) -> Iterator[tuple[Labels, Series]]:
+        """One set of labels may come several times, for different windows. `samples` are taken in each window."""
+        timeline, step = self._timeline, self._timeline.step // samples
+        first, last = self._span or (0 if lookback else LOOKBACK, self.size - 1)
+        for series in self._client.between(query, timeline.end(first - 1) + step, timeline.end(last), step):
+            self.tallies.points += len(series.values) + 20 * len(series.histograms)
+            yield {_plain(label): value for label, value in series.metric.items()}, series
+
+    def values(self, query: str, lookback: bool = False, samples: int = 1, nan: float = np.inf) -> Rows:
+        """NaN in an array means that there is no sample, so a sample that is NaN becomes `nan`."""
+        rows = []
+        for labels, series in self.series(query, lookback, samples):
+            if series.values:
+                times, texts = zip(*series.values, strict=True)
+                numbers = np.array(texts, float)
+                rows.append((labels, self.spread(times, np.where(np.isnan(numbers), nan, numbers), samples)))
+        return rows
+
+    def spread(self, times: Iterable[float], values: Floats, samples: int = 1) -> Floats:
+        """Some servers move a range's times to their own grid, so each goes to the nearest place in the array."""
+        row, step = np.full(self.size * samples, np.nan), self._timeline.step // samples
+        places = np.rint((1000 * np.fromiter(times, float) - self._timeline.end(-1)) / step) - 1
+        inside = (places >= 0) & (places < len(row))
+        row[places[inside].astype(int)] = values[inside]
+        return row
+
+    @contextmanager
+    def optional(self, what: str, *errors: type[Exception]) -> Iterator[None]:
+        """On one of these errors, record that `what` is missing and go on with the rest."""
+        try:
+            yield
+        except errors as error:
+            self.tallies.problems[what] = f"windows go without {what}: {error}"
+
+    def _names(self, path: str) -> dict[str, str]:
+        return {
+            _plain(name): name
+            for name in sorted(self._client.names(path, self._timeline.end(-1), self._timeline.until))
+        }
+
+    def _label(self, name: str) -> str:
+        real = self._labels.get(name, name)
+        return real if real == name else _text(real)
+
+
+def first_of(labels: Labels, names: Iterable[str]) -> str:
+    """The first of these labels that has a value. Istio and ingress-nginx write `unknown` and `-` for none."""
+    return next((value for name in names if (value := labels.get(name, "").strip()) not in ("", "unknown", "-")), "")
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^a-zA-Z0-9_:]", "_", name)
+
+
+def _text(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)

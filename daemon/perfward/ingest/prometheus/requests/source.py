@@ -1,0 +1,51 @@
+"""A `requests` source of the configuration, with its names checked."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from perfward.config.collect import Source
+from perfward.errors import InputError
+from perfward.ingest.prometheus.conventions import Convention, read_convention, shipped_conventions
+from perfward.ingest.prometheus.presets import Names, read_preset
+
+
+@dataclass(frozen=True)
+class RequestSource:
+    name: str
+    prefix: str
+    names: Names
+    conventions: tuple[Convention, ...]  # the general one is first
+    metrics: dict[str, str]  # the user's diagnostic ones, by instance
+    warning: str = ""  # for the user, at the start
+
+    @property
+    def nothing_found(self) -> str:
+        chosen = [f"`{name}`" for name in ("histogram", "filter", "service", "skip") if self.names[name]]
+        remedy = f"Check the names {', '.join(chosen)}" if chosen else "Name one with --set histogram=NAME"
+        return f"No histogram of request durations has two scrapes in a window. {remedy}, or lengthen the window"
+
+
+def request_source(source: Source, name: str) -> RequestSource:
+    if source.throughput or source.workload or source.demand or source.config or source.scraped:
+        raise InputError("the preset `requests` takes no queries but `metrics`; give them a source of their own")
+    names = Names(read_preset("requests"), source.names)
+    names["histogram"] = re.sub(r"_(count|sum|bucket)$", "", names["histogram"])
+    general, *others = shipped_conventions()
+    own = [read_convention(Path(file)) for file in source.convention_files]
+    conventions = tuple(_overridden(convention, names) for convention in (general, *own, *others))
+    return RequestSource(name, source.prefix, names, conventions, source.metrics)
+
+
+def _overridden(convention: Convention, names: Names) -> Convention:
+    if "status" in names.given:
+        convention = replace(convention, status=names.labels("status"), also_failed={})
+    if "failures" in names.given:
+        convention = replace(convention, failures=names["failures"], also_failed={})
+    if "release" in names.given:
+        convention = replace(convention, release=names.labels("release"))
+    return convention

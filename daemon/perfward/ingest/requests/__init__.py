@@ -1,1 +1,0 @@
-"""Request windows from whatever histograms a Prometheus has. Nothing is configured or remembered about them."""

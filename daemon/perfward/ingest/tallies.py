@@ -1,0 +1,126 @@
+"""What a source gives the assembler: each service's measurements, as arrays with one entry for each window.
+
+NaN means that there is no measurement. Tallies only state what was seen; the assembler decides what to do about it.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from perfward.model.arrays import Floats
+from perfward.model.space import MAX_TEXT, Setting
+
+LOOKBACK = 12  # earlier windows that a window may depend on
+
+Mask = NDArray[np.bool_]
+Usage = dict[Setting, Floats]  # each value of a setting or a label, with how much it was in use
+
+
+class Timeline(NamedTuple):
+    """The windows from `since` to `until`, in milliseconds. Arrays start `LOOKBACK` windows earlier."""
+
+    step: int
+    since: int
+    until: int
+
+    @property
+    def size(self) -> int:
+        return LOOKBACK + (self.until - self.since) // self.step
+
+    def end(self, index: int) -> int:
+        return self.since + (index + 1 - LOOKBACK) * self.step
+
+
+class RouteTally(dict[str | float, Floats]):
+    """The keys are `count`, `errors`, `refused`, `sum`, and the bound of each cumulative bucket in seconds."""
+
+    def add(self, key: str | float, values: Floats) -> None:
+        self[key] = added(self.get(key), values)
+
+    def filled(self, key: str, size: int) -> Floats:
+        """With zero where there is no usable measurement."""
+        return np.nan_to_num(self.get(key, np.zeros(size)), posinf=0.0)
+
+
+@dataclass
+class RequestTally:
+    """The requests that one instrument counted. A service may have several, such as one for HTTP and one for RPC."""
+
+    windows: Mask  # in which it counts; with no requests there, the window has no traffic
+    routes: dict[str, RouteTally] = field(default_factory=lambda: defaultdict(RouteTally))
+    from_resets: Floats | None = None  # the part of the count from counters that fell without restarting at zero
+
+    def add(self, other: RequestTally, windows: Mask) -> None:
+        """Add the other's requests in these windows."""
+        for name, route in other.routes.items():
+            for key, values in route.items():
+                self.routes[name].add(key, np.where(windows, values, np.nan))
+
+    def total(self) -> Floats:
+        counts = (route["count"] for route in self.routes.values() if "count" in route)
+        return summed([np.full(len(self.windows), np.nan), *counts])
+
+
+class Scrapes(NamedTuple):
+    """Numbers of scrapes. A source that tracks lost instances gives all three."""
+
+    per_instance: Floats
+    total: Floats | None = None
+    failed: Floats | None = None  # NaN where it is not known whether a missing instance failed or was retired
+
+
+class Defect(NamedTuple):
+    """A reason to leave windows out."""
+
+    code: str
+    reason: str
+    windows: Mask
+
+
+@dataclass
+class ServiceTally:
+    name: str
+    requests: list[RequestTally] = field(default_factory=list)
+    releases: dict[str, list[RequestTally]] = field(default_factory=dict)  # the same requests, while several run
+    throughput: Floats | None = None
+    workload: dict[str, Floats] = field(default_factory=dict)
+    settings: dict[str, Usage] = field(default_factory=dict)
+    defaults: dict[str, str | None] = field(default_factory=dict)  # of the settings that every window must have
+    labels: dict[str, Usage] = field(default_factory=dict)
+    metrics: dict[str, Floats] = field(default_factory=dict)  # may have several samples for each window
+    scrapes: Scrapes | None = None
+    defects: list[Defect] = field(default_factory=list)  # that only the source can know of
+
+
+@dataclass
+class Tallies:
+    timeline: Timeline
+    services: list[ServiceTally] = field(default_factory=list)
+    problems: dict[str, str] = field(default_factory=dict)  # what could not be read, in words
+    points: int = 0  # data points that were read, which decides the length of the next batch
+
+
+def added(total: Floats | None, more: Floats) -> Floats:
+    """NaN only where both are NaN."""
+    return more if total is None else np.where(np.isnan(total), more, total + np.nan_to_num(more, posinf=np.inf))
+
+
+def usage_of(pairs: Iterable[tuple[Setting, Floats]]) -> Usage:
+    """Add up each value's use. Text that a window cannot carry is cut short or dropped."""
+    usage: Usage = {}
+    for value, amounts in pairs:
+        key = value[:MAX_TEXT] if isinstance(value, str) else value
+        if key != "" and str(value).isprintable() and not np.isnan(amounts).all():
+            usage[key] = added(usage.get(key), amounts)
+    return usage
+
+
+def summed(rows: Iterable[Floats]) -> Floats:
+    return reduce(added, rows)
