@@ -7,7 +7,7 @@ from itertools import chain, pairwise
 import pytest
 
 from benchmarks.onboarding.cluster import HTTP, STACKS, Cluster, labels_of
-from tests.support.processes import perfward
+from tests.support.in_process import run
 from tests.support.prometheus import Prometheus
 
 KINDS = ("labelled", "info", "image", "in-place", "suffixed")
@@ -71,11 +71,10 @@ def halves(cluster):
 def collected(tmp_path_factory):
     folder, cluster = tmp_path_factory.mktemp("releases"), Cluster(1, int(time.time()) // 300 * 300, 0.25)
     with Prometheus(folder).load(chain(history(cluster), flagger(cluster), halves(cluster))) as server:
-        options = "--since", "5h"
-        result = perfward("collect", server.url, *options)
+        result = run("collect", server.url, "--since", "5h")
     assert result.returncode == 0, result.stderr
     (folder / "w.jsonl").write_text(result.stdout)
-    verdicts = perfward("replay", folder / "w.jsonl").stdout
+    verdicts = run("replay", folder / "w.jsonl").stdout
     return [[json.loads(line) for line in text.splitlines()] for text in (result.stdout, verdicts)]
 
 

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 from benchmarks.onboarding.cluster import Cluster
-from tests.support.processes import HTTP, Process, eventually, free_port, perfward, program
+from tests.support.in_process import run
+from tests.support.processes import HTTP, Process, eventually, free_port, program
 from tests.support.prometheus import Prometheus
 
 
@@ -62,7 +63,7 @@ def test_native_histograms_give_counts_sums_and_buckets_and_a_stall_pages(tmp_pa
     ) as server:
         HTTP.post(f"{server.url}/api/v1/write", content=bytes(cramjam.snappy.compress_raw(body))).raise_for_status()
         assert not server.query('{__name__=~".*_(count|sum|bucket)"}', time=end - 600)
-        init = perfward("init", server.url, "--since", "1d", "--out", tmp_path / "out")
+        init = run("init", server.url, "--since", "1d", "--out", tmp_path / "out")
     assert init.returncode == 0, init.stderr
     route = json.loads((tmp_path / "out/windows.jsonl").read_text().splitlines()[9])["routes"]["/cart"]
     assert (route["count"], route["errors"]) == (3010, 10)
@@ -80,7 +81,7 @@ def test_victoriametrics_with_a_low_limit_on_samples_gives_the_same_pages_as_pro
     lines += cluster.service("otel-http", "shop", "pay", 20, failing=0.001 + 0.1 * fault)
 
     def init(url, out):
-        result = perfward("init", url, "--since", "3d", "--out", tmp_path / out)
+        result = run("init", url, "--since", "3d", "--out", tmp_path / out)
         assert result.returncode == 0, result.stderr
         windows = [json.loads(line) for line in (tmp_path / out / "windows.jsonl").read_text().splitlines()]
         total = sum(route["count"] for window in windows for route in window["routes"].values())
