@@ -18,7 +18,7 @@ from perfward.alerting.incident import FailingSignal, Incident, opened_by
 from perfward.alerting.recurrence import Episode
 from perfward.detection.alert import Observation
 from perfward.detection.constants import MEMORY
-from perfward.detection.protocol import Assessment, Context, Judge, Reading, Shape, Signal
+from perfward.detection.protocol import Assessment, Context, Judge, Shape, Signal
 from perfward.detection.state import Saved
 from perfward.model.times import timestamp
 from perfward.model.verdict import Cause, Evidence, Verdict, rounded, unknown
@@ -47,7 +47,6 @@ class Runs(Judge):
         self.context, self.excesses = context, excesses
         self.episodes = saved.part("episodes", list[Episode])
         self.present: list[Signal] = []  # those that the present window has
-        self.readings: list[Reading | None] = []  # of the present window, by column
         self._suspect = False
         self._above: tuple[object, list[float]] = None, []  # `_anomalous_above`, with what it was worked out from
 
@@ -80,27 +79,29 @@ class Runs(Judge):
         context.in_incident, self._suspect = self.state.incident is not None, False
         if window.routes is not None:
             context.routes.observe(window, window.routes, context.shared.learned, context.policy.warm_up)
+        excesses, paths, columns = [NOT_JUDGED] * len(signals), False, self.columns
         for signal in self.present:
             if (reading := signal.read(window)) is not None:
-                found[signal.name] = reading
-        readings = self.readings = list(map(found.get, self.columns))
+                found[name := signal.name] = reading
+                excesses[columns[name]], paths = reading.excess, paths or reading.path is not None
         if not found:
             progress = "there is nothing to compare with yet"
             if window.routes is not None:
                 progress = f"{context.routes.state.warmed} of {context.policy.warm_up} windows with requests"
             return Assessment(unknown(window, "warming_up", f"Warming up: {progress}.", self.bundle_id))
-        excesses = [NOT_JUDGED if reading is None else reading.excess for reading in readings]
-        above = self._anomalous_above(alpha)
+        above = self._anomalous_above(alpha) if paths or alpha != context.policy.alpha else limits.single
         if window.transitional:  # it spans a change, and is half as much evidence
-            excesses = [NOT_JUDGED if reading is None else reading.excess / 2 for reading in readings]
-        suspects = [*compress(range(len(signals)), map(gt, excesses, limits.suspect))]
+            excesses = [excess if excess == NOT_JUDGED else excess / 2 for excess in excesses]
+        suspects = []
+        if True in map(gt, excesses, limits.suspect):
+            suspects = [*compress(range(len(signals)), map(gt, excesses, limits.suspect))]
         excused = self._excuse(window, excesses, suspects) if suspects else None
         if context.shared.learned < EARLY and self.state.incident is None:
             self._note_unpaged(window, excesses)
         self.excesses.add(excesses)
         observation = self._observe(window, excesses, suspects) if suspects or self.state.incident else GOOD
         figures, p_value, basis = scoring.score(
-            window, signals, readings, limits, [2 * x for x in above] if window.transitional else above
+            window, signals, found, limits, [2 * x for x in above] if window.transitional else above
         )
         anomalous = [column for column in suspects if excesses[column] > above[column]] if suspects else suspects
         if excused and (excused[0] == "false_page" or not anomalous):
@@ -269,13 +270,9 @@ class Runs(Judge):
         self.changed["episodes"] = self.episodes
 
     def _anomalous_above(self, alpha: float) -> list[float]:
-        key = alpha, [reading and reading.path for reading in self.readings]
-        if key != self._above[0]:
-            plain = alpha == self.context.policy.alpha and not any(key[1])
-            self._above = (
-                key,
-                self.limits.single if plain else scoring.anomalous_above(self.readings, self.limits, alpha),
-            )
+        paths = [reading.path if reading else None for reading in map(self.context.readings.get, self.columns)]
+        if (alpha, paths) != self._above[0]:
+            self._above = (alpha, paths), scoring.anomalous_above(paths, self.limits, alpha)
         return self._above[1]
 
     def _set_limits(self) -> None:

@@ -14,7 +14,7 @@ from perfward.detection.constants import BLOCK, BUSY, MEMORY
 from perfward.detection.journal import rests_on
 from perfward.detection.state import Saved, Stateful
 from perfward.detection.steps import StepPath
-from perfward.model.routes import POOLED, Route, pooled
+from perfward.model.routes import COUNT, POOLED, Route, pooled
 from perfward.model.window import Window
 
 TRACKED_ROUTES = 32  # bounds a service's state; the rest are pooled
@@ -106,7 +106,7 @@ class RouteTable(Stateful):
 
     def observe(self, window: Window, routes: dict[str, Route], learned: int, warm_up: int) -> None:
         references = self.references
-        self.count = sum([route.count for route in routes.values()])
+        self.count = sum(map(COUNT, routes.values()))
         if not routes.keys() <= references.keys():
             routes = self._track(routes, window.start, learned)
         self.seen = [RouteObservation(name, route, references[name]) for name, route in routes.items()]

@@ -89,15 +89,17 @@ class Detector(Stateful):
             return self._skip(window)
         judges, runs = self._judges, self.runs if window.routes is not None else None
         before = context.before = shared.alert.phase
-        assessments = [judge.assess(window, context.policy.alpha / len(judges)) for judge in judges]
+        alpha, assessments = context.policy.alpha / len(judges), []
+        for judge in judges:
+            assessments.append(judge.assess(window, alpha))
         last, alone = assessments[-1], len(judges) == 1
         if runs is not None:
             self.trials.assess(window, runs, last)
         seen = last.observation if alone else joint.joint_observation([own.observation for own in assessments])
         if seen is not None and (seen.bad or not shared.alert.at_rest):
             shared.alert = advance(shared.alert, seen, context.policy, f"{window.service}@{timestamp(window.start)}")
-        for judge, assessment in zip(judges, assessments, strict=True):
-            judge.conclude(window, assessment)
+        for number, judge in enumerate(judges):
+            judge.conclude(window, assessments[number])
         phase = shared.alert.phase
         if phase == "firing" and runs is not None:
             self.trials.explain(runs, last.verdict)

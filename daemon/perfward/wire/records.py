@@ -104,8 +104,12 @@ def read_window(record: WindowRecord, space: Space | None, with_routes: bool = T
     config, workload, metrics, throughput = record.config, record.workload, record.metrics, record.throughput
     if len(config) + len(workload) > MAX_VALUES:
         raise InputError(f"config and workload hold more than {MAX_VALUES} values; send the space's", "too_large")
-    values = config | workload
-    if len(values) < len(config) + len(workload) and any(config.get(n, v) != v for n, v in workload.items()):
+    values = config | workload if workload else config
+    if (
+        workload
+        and len(values) < len(config) + len(workload)
+        and any(config.get(n, v) != v for n, v in workload.items())
+    ):
         raise InputError("a parameter has one value in config and another in workload", "invalid_parameter")
     if metrics and (
         len(metrics) > MAX_METRICS or any(type(v) is list and len(v) > MAX_SAMPLES for v in metrics.values())

@@ -50,7 +50,7 @@ class Adviser:
         reading = Reading(
             window.start, window.seconds, window.throughput, verdict.expected, values, window.transitional
         )
-        if (runs := detector.runs) is not None and runs.present and any(runs.readings) and verdict.signals:
+        if (runs := detector.runs) is not None and runs.present and runs.context.readings and verdict.signals:
             trials, values = detector.trials, values | failed_release(detector.trials)
             reading = replace(reading, values=values, ratios=ratios(runs, trials), troubled=troubled(runs, trials))
         self._readings = [*self._readings[1 - READINGS :], reading]
