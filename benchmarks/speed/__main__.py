@@ -17,6 +17,7 @@ PARTS = {
         offline.build,
         offline.releases,
         offline.memory,
+        offline.followed,
         online.backlog,
         online.live,
         limits.abuse,

@@ -19,6 +19,7 @@ from benchmarks.speed.workload import WEEK, timed
 from perfward.detection.policy import Policy
 from perfward.fleet.catalog import Catalog, Entry
 from perfward.fleet.fleet import Fleet
+from perfward.fleet.mirror import Mirror, is_shown
 from perfward.model.verdict import Verdict
 from perfward.profiles.bound import Bound, fold
 from perfward.profiles.bundle_file import read_bundle
@@ -131,11 +132,12 @@ def memory(folder: Path) -> None:
 
 def held(catalog: Catalog, lines: Iterable[bytes], label: str) -> None:
     """What the allocator holds for one service: the fall in traced memory when it is dropped."""
-    fleet = Fleet(catalog)
+    fleet, written, windows = Fleet(catalog), 0, 0
     tracemalloc.start()
     for line in lines:
         fleet.handle(line, NOW)
-        written = sum(len(value) for _, _, value in fleet.changes() if value)
+        written += sum(len(value) for _, _, value in fleet.changes() if value)
+        windows += 1
     stored = sum(len(part) for service in fleet.services.values() for part in service.parts().values())
     gc.collect()
     size = tracemalloc.get_traced_memory()[0]
@@ -144,4 +146,23 @@ def held(catalog: Catalog, lines: Iterable[bytes], label: str) -> None:
     size -= tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     print(f"{label}: {size / 1000:.0f} KB of memory, {stored / 1000:.0f} KB stored")
-    print(f"  {written} bytes written by the last window", flush=True)
+    print(f"  {written // windows} bytes written for a window, on average", flush=True)
+
+
+def followed(_: Path) -> None:
+    """What a worker holds for a four-week-old request service that another worker judges."""
+    fleet, count = Fleet(Catalog()), 10_000
+    windows = (
+        window | {"labels": {"namespace": "shop", "team": "payments"}}
+        for window in request_workload.windows(0, 4 * WEEK)
+    )
+    fleet.handle_all([json.dumps(window).encode() for window in windows], NOW)
+    parts = [(part, value) for _, part, value in fleet.changes() if value and is_shown(part)]
+    tracemalloc.start()
+    mirror = Mirror(fleet.catalog, lambda _: {})
+    for number in range(count):
+        for place, (part, value) in enumerate(parts):
+            mirror.take(f"namespace/service-{number}", part, value, place)
+        mirror.publish()
+    print(f"another worker's service: {tracemalloc.get_traced_memory()[0] / len(mirror) / 1000:.1f} KB")
+    tracemalloc.stop()

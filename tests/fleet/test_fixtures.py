@@ -7,13 +7,17 @@ from pathlib import Path
 
 import pytest
 
+from perfward.backends.archive import Archive
 from perfward.backends.sqlite.store import SqliteStore
 from perfward.detection.policy import Policy
 from perfward.fleet.catalog import Catalog, Entry
 from perfward.fleet.fleet import Fleet
 from perfward.profiles.bundle_file import read_any_bundle, read_bundle
 from perfward.profiles.latency_steps import Move
+from perfward.service import migrations
 from perfward.signals.throughput.model import Model
+from perfward.wire.verdicts_file import to_json
+from tests.support.release import BUNDLE, WithRequests
 from tests.support.single import NOW
 
 V1 = Path(__file__).parent.parent / "fixtures/v1"
@@ -55,3 +59,35 @@ def test_version_1_of_a_request_service_and_its_bundle():
 
     ratios, learned = read_any_bundle(REQUESTS_V1 / "steps.bundle")[0].profile(Move("replicas", 6, 3))
     assert (learned, ratios[len(ratios) // 2]) == (True, pytest.approx(0.47, abs=0.08))
+
+
+@pytest.mark.parametrize("name", ["f551694", "state-v2"])
+def test_state_is_stored_anew_in_todays_format_and_goes_on_the_same(name, monkeypatch):
+    monkeypatch.setattr("perfward.fleet.fleet.REWRITTEN", 1)
+    catalog = Catalog((Entry(Model(read_bundle(BUNDLE)[0]), Policy()),))
+    stored = {own.name: own.parts for own in Archive(V1.with_name(name) / "state.export").services()}
+
+    def opened():
+        fleet = Fleet(catalog, stored=lambda _: {})
+        for service, parts in stored.items():
+            fleet.restore(service, {part: value for part, value in parts.items() if value})
+        return fleet
+
+    def shown(fleet):
+        histories = {service: own.history for service, own in fleet.snapshots.items()}
+        return {
+            s: (h.points().tobytes(), h.incidents(), h.releases(), fleet.audit.entries.get(s))
+            for s, h in histories.items()
+        }
+
+    first = opened()
+    while first.has_changes:
+        for service, part, value in first.changes():
+            stored[service][part] = value
+    versions = {value[0] for own in stored.values() for part, value in own.items() if value and "audit" not in part}
+    assert versions == {migrations.VERSION}
+    second = opened()
+    assert shown(second) == shown(first)
+    verdicts = second.handle_all(WithRequests.AFTER, NOW)
+    assert verdicts == first.handle_all(WithRequests.AFTER, NOW)
+    WithRequests.assert_carried_on(list(map(to_json, verdicts)))

@@ -1,5 +1,7 @@
 """The series of a simulated request service."""
 
+import re
+
 from prometheus_client.parser import text_string_to_metric_families
 
 from perfward.fleet.status import DaemonStatus
@@ -42,3 +44,21 @@ def test_a_route_and_a_release_stay_text():
     ((signal, route, summary),) = causes(web)
     assert (signal, route) == ("latency", odd)
     assert summary.endswith(f'{odd}, since release 2"}} 1')
+
+
+def test_the_daemon_writes_the_alerts_text(web):
+    def texts():
+        status = DaemonStatus(web.fleet.catalog)
+        status.fleets[0] = web.fleet
+        web.fleet.publish()
+        families = text_string_to_metric_families(service_lines(status).decode())
+        return [own.labels for family in families if family.name == "perfward_alert_info" for own in family.samples]
+
+    assert texts() == []
+    opening = next(verdict for verdict in web.run(4, failing=0.2) if verdict.firing)
+    web.run(1, failing=0.6)
+    (text,) = texts()
+    assert text["summary"] == f"s: {opening.cause.summary}"
+    sentences = text["alert_description"].split(". ")
+    assert [sentence.split()[0] for sentence in sentences] == ["Errors", "Traffic", "Stalled", "Latency", "The"]
+    assert re.match(r"Errors (59|60|61)% against ", sentences[0])
