@@ -14,6 +14,7 @@ from perfward.fleet.catalog import Catalog
 from perfward.fleet.status import DaemonStatus
 from perfward.web.metrics import exposition
 from perfward.web.server import Routes
+from tests.signals.cost_signal import CpuCost
 from tests.support.processes import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -60,6 +61,13 @@ def test_every_page_is_linked_to():
     assert [page.name for page in PAGES[1:] if page not in linked] == []
 
 
+def test_the_walkthrough_names_code_that_exists():
+    spans = (token.content for token in tokens(ROOT / "docs/walkthrough.md") if token.type == "code_inline")
+    paths = {own for own in spans if "/" in own} - {"daemon/perfward"}
+    assert len(paths) > 10
+    assert [own for own in paths if not (ROOT / "daemon/perfward" / own).exists()] == []
+
+
 def test_commands_and_their_flags_exist():
     wrong = []
     for line, page in shown(r"(?m)(?:^|[$|;&] +|bin/)perfward ([a-z][^\n|;&#]*)"):
@@ -75,9 +83,9 @@ def test_commands_and_their_flags_exist():
 def test_metrics_alerts_and_routes_exist_and_every_metric_is_described():
     status = DaemonStatus(Catalog())
     metrics = set(re.findall(r"# TYPE (perfward_\w+)", exposition(status)().decode()))
-    assert [
-        own for own in shown(r"\bperfward_\w*[a-z]\b(?![_*])") if own[0] not in metrics and own[1] != "playbooks.md"
-    ] == []
+    example = (f"perfward_{CpuCost.metric}", "development.md")  # of the signal that this page adds
+    named = shown(r"\bperfward_\w*[a-z]\b(?![_*])") - {example}
+    assert [own for own in named if own[0] not in metrics and own[1] != "playbooks.md"] == []
     assert metrics - {name for name, page in shown(r"perfward_\w+") if page == "metrics.md"} == set()
 
     groups = yaml.safe_load((ROOT / "connectors/prometheus/rules.yml").read_text())["groups"]
@@ -86,5 +94,5 @@ def test_metrics_alerts_and_routes_exist_and_every_metric_is_described():
 
     resources = [own.get_info() for own in Routes(status, None, None).application().router.resources()]
     routes = [own.get("pattern") or re.compile(re.escape(own["path"])) for own in resources]
-    paths = shown(r"(?<![\w}])(/api/v1/[a-z/]*[a-z]|/-/\w+)")
+    paths = shown(r"(?<![\w}])(/api/v1/[a-z/]*[a-z]|/-/\w+)") - {("/api/v1/query", "prometheus.md")}  # Prometheus's
     assert [own for own in paths if not any(route.fullmatch(own[0]) for route in routes)] == []
