@@ -5,11 +5,10 @@ from functools import cache
 from urllib.parse import unquote
 
 import pytest
-import typer
 import yaml
 from markdown_it import MarkdownIt
 
-from perfward.cli.main import app
+from perfward.cli.main import COMMANDS, load_command
 from perfward.fleet.catalog import Catalog
 from perfward.fleet.status import DaemonStatus
 from perfward.web.metrics import exposition
@@ -71,7 +70,8 @@ def test_the_walkthrough_names_code_that_exists():
 def test_commands_and_their_flags_exist():
     wrong = []
     for line, page in shown(r"(?m)(?:^|[$|;&] +|bin/)perfward ([a-z][^\n|;&#]*)"):
-        command, words = typer.main.get_command(app), line.split()
+        name, *words = line.split()
+        command = load_command(name) if name in COMMANDS else None
         while words and hasattr(command, "commands"):
             command = command.commands.get(words.pop(0))
         flags = {flag for own in command.params for flag in (*own.opts, *own.secondary_opts)} if command else ()

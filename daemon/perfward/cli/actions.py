@@ -12,8 +12,10 @@ import typer
 
 from perfward.cli.daemon_client import Note, TokenFile, Url, ask, operator
 from perfward.cli.options import ConfigFile, configuration
+from perfward.model.times import timestamp
+from perfward.service.advice.throughput import worded
 
-app = typer.Typer(no_args_is_help=True, help="See, approve and stop reconfiguration by a running daemon.")
+app = typer.Typer(no_args_is_help=True)
 
 PATH = "/api/v1/actions"
 ActionId = Annotated[str, typer.Argument(metavar="ACTION", help="The id that `actions list` shows.")]
@@ -79,9 +81,6 @@ def _send(kind: str, subject: str, note: str, config: Path | None, url: str | No
 
 
 def _line(event: dict[str, Any]) -> str:
-    from perfward.model.times import timestamp
-    from perfward.service.advice.throughput import worded
-
     change = f"{worded(event['change'])}, through {event['target']}." if "change" in event else ""
     details = change, event.get("detail", ""), f"By {event['by']}." if "by" in event else ""
     time, step = timestamp(event["time"] // 1000 * 1000), event["step"].replace("_", " ")

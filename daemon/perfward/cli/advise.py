@@ -6,10 +6,22 @@ import time
 from pathlib import Path
 from typing import Annotated
 
+import msgspec
 import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 from perfward.cli.options import ConfigFile, Decimal, Profiles, configuration, progress
+from perfward.diagnosis.readers.zones_file import read_zones
 from perfward.errors import InputError
+from perfward.fleet.fleet import Fleet
+from perfward.service.advice import throughput as advice
+from perfward.service.advice.adviser import advice_for
+from perfward.startup import load_catalog
+from perfward.tables.files import open_input
+from perfward.wire.outcomes import Refusal
+from perfward.wire.windows_file import read_messages
 
 SHOWN = 5
 
@@ -22,21 +34,6 @@ def advise(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     decimal: Decimal = None,
 ) -> None:
-    """Rank nearby configurations for each service's last window. Changes nothing."""
-    import msgspec
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    from perfward.diagnosis.readers.zones_file import read_zones
-    from perfward.fleet.fleet import Fleet
-    from perfward.service.advice import throughput as advice
-    from perfward.service.advice.adviser import advice_for
-    from perfward.startup import load_catalog
-    from perfward.tables.files import open_input
-    from perfward.wire.outcomes import Refusal
-    from perfward.wire.windows_file import read_messages
-
     fleet, now = Fleet(load_catalog(configuration(config, profiles)), keep="nothing"), time.time_ns() // 1_000_000
     problem = None
     with open_input(windows) as file, progress("Replaying"):

@@ -7,8 +7,12 @@ from typing import Annotated
 
 import typer
 
+from perfward.backends.kafka.clients import Connection
 from perfward.cli.options import Brokers, ConfigFile, Listen, Profiles, State, configuration
+from perfward.detection.sensitivity import Sensitivity
 from perfward.errors import InputError
+from perfward.signals import declared
+from perfward.startup import load_setup
 
 
 def check_config(
@@ -19,12 +23,6 @@ def check_config(
     state: State = None,
     listen: Listen = None,
 ) -> None:
-    """Check a configuration, with its bundles, secrets, certificates and any flags of `run`. Connects to nothing."""
-    from perfward.backends.kafka.clients import Connection
-    from perfward.detection.sensitivity import Sensitivity
-    from perfward.signals import declared
-    from perfward.startup import load_setup
-
     if (path := file or config) is None:
         raise InputError("name the file to check: perfward check-config FILE")
     setup = load_setup(configuration(path, profiles, kafka, state, listen), needs_backend=False)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -11,11 +11,10 @@ from perfward.cli.correcting import Target, send
 from perfward.cli.daemon_client import Note, TokenFile, Url, operator
 from perfward.cli.options import Brokers, ConfigFile
 from perfward.errors import InputError
+from perfward.model.times import read_duration, read_past, read_time
+from perfward.model.window import Action, Correction
 
-if TYPE_CHECKING:
-    from perfward.model.window import Action, Correction
-
-app = typer.Typer(no_args_is_help=True, help="Correct what a running daemon believes about a service.")
+app = typer.Typer(no_args_is_help=True)
 
 Service = Annotated[
     str | None, typer.Argument(metavar="[SERVICE]", help="A name, or a pattern in quotes, such as 'shop/*'.")
@@ -97,8 +96,6 @@ def maintenance(
     token_file: TokenFile = None,
 ) -> None:
     """Declare maintenance: its windows are neither judged nor learned from."""
-    from perfward.model.times import read_duration, read_time
-
     if (length is not None) + (until is not None) + end != 1:
         raise InputError("say how long: give exactly one of --for, --until and --end")
     if every is not None and end:
@@ -129,12 +126,8 @@ def forget(
 
 
 def _correction(kind: Action, by: str | None, note: str, **more: Any) -> Correction:
-    from perfward.model.window import Correction
-
     return Correction("", kind, by=operator() if by is None else by, note=note, **more)
 
 
 def _time(text: str | None, name: str) -> int | None:
-    from perfward.model.times import read_past
-
     return None if text is None else read_past(text, name, 1000 * int(time.time()))

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import difflib
 import sys
 import uuid
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from perfward.cli.daemon_client import ask
 from perfward.cli.options import configuration
+from perfward.config.schema import Config
 from perfward.errors import InputError, OperationError, quoted
-
-if TYPE_CHECKING:
-    from perfward.config.schema import Config
-    from perfward.model.labels import Labels
-    from perfward.model.window import Correction
+from perfward.fleet.selection import read_selectors, select
+from perfward.model.labels import Labels, combined
+from perfward.model.window import Correction
+from perfward.wire import records
+from perfward.wire.correction_records import write_correction
+from perfward.wire.outcomes import AuditEntry, Refusal
 
 ANSWER_SECONDS = 30.0  # on Kafka
 SHOWN = 10  # names in a message
@@ -38,8 +43,6 @@ class Reply(NamedTuple):
 
 
 def send(target: Target, correction: Correction, several: bool = True) -> None:
-    from msgspec.structs import replace
-
     config = configuration(target.config, kafka=target.kafka)
     names = _names(target, config)
     if len(names) > 1 and not several:
@@ -69,9 +72,6 @@ def send(target: Target, correction: Correction, several: bool = True) -> None:
 
 def _message(correction: Correction) -> tuple[str, bytes]:
     """With its service. It refuses what the daemon would."""
-    from perfward.wire import records
-    from perfward.wire.correction_records import write_correction
-
     message = write_correction(correction)
     return records.parse(message).service, message
 
@@ -81,8 +81,6 @@ def _uses_kafka(target: Target, config: Config) -> bool:
 
 
 def _names(target: Target, config: Config) -> list[str]:
-    from perfward.fleet.selection import read_selectors, select
-
     pattern, selectors = (target.service or "").strip(), read_selectors(target.labels or ())
     if not (pattern or selectors):
         raise InputError("name a service, give a pattern in quotes, such as 'shop/*', or select with --label")
@@ -104,7 +102,6 @@ def _services(target: Target, config: Config) -> dict[str, Labels]:
     from perfward.backends.kafka import sender
     from perfward.backends.kafka.clients import Connection
     from perfward.fleet.catalog import Catalog
-    from perfward.model.labels import combined
 
     routing = Catalog(routing=tuple(config.routing))
     return {
@@ -114,8 +111,6 @@ def _services(target: Target, config: Config) -> dict[str, Labels]:
 
 def _like(target: Target, config: Config, typed: str) -> list[str]:
     """The services that an unknown name may be a slip for."""
-    import difflib
-
     try:
         names = _services(target, config)
     except (InputError, OperationError):
@@ -137,7 +132,6 @@ def _over_http(target: Target, config: Config, messages: list[tuple[str, bytes]]
 def _on_kafka(_: Target, config: Config, messages: list[tuple[str, bytes]]) -> list[Reply]:
     from perfward.backends.kafka import sender
     from perfward.backends.kafka.clients import Connection
-    from perfward.wire.outcomes import AuditEntry, Refusal
 
     assert config.kafka is not None
     topics, replies = config.kafka.topics, []

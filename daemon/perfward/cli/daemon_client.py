@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import getpass
+import json
+import ssl
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
+import httpx
 import typer
 
+from perfward.config.file import read_secret
+from perfward.config.schema import Web, host_and_port
 from perfward.errors import InputError, OperationError
-
-if TYPE_CHECKING:
-    from perfward.config.schema import Web
 
 Url = Annotated[str | None, typer.Option("--url", help="The daemon's address. [default: http://127.0.0.1:9464]")]
 TokenFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Holds the daemon's token.")]
@@ -29,14 +31,6 @@ def ask(
     web: Web, url: str | None, path: str, body: bytes | None = None, token_file: Path | None = None
 ) -> list[dict[str, Any]]:
     """The lines of the answer to a POST of `body`, or of every page of that to a GET."""
-    import json
-    import ssl
-
-    import httpx
-
-    from perfward.config.file import read_secret
-    from perfward.config.schema import host_and_port
-
     host, port = host_and_port(web.listen_address)
     host = "localhost" if host in ("", "0.0.0.0", "::") else f"[{host}]" if ":" in host else host
     url = url or f"http{'s' if web.cert_file else ''}://{host}:{port}"

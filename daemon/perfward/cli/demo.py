@@ -8,16 +8,24 @@ import os
 import tempfile
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+from rich.console import Console
 
 from perfward.bundled import bundled
 from perfward.cli.options import Listen
+from perfward.config.file import read_config
+from perfward.daemon import Daemon
+from perfward.demo import story
+from perfward.demo.shop import MEASUREMENTS, SPACE, Shop
+from perfward.demo.story import Cast
 from perfward.errors import InputError, OperationError
-
-if TYPE_CHECKING:
-    from perfward.demo.story import Cast
+from perfward.profiles.build import build_bundle
+from perfward.profiles.bundle_file import write_bundle
+from perfward.profiles.measurements_file import read_measurements
+from perfward.profiles.space_file import read_space
+from perfward.startup import load_setup
 
 NOTICE = "This is a demo. Its services are simulated; the shop follows measurements of a real WildFly."
 
@@ -29,19 +37,6 @@ def demo(
         Path | None, typer.Option(metavar="DIR", help="Write the demo's space, measurements and windows, and stop.")
     ] = None,
 ) -> None:
-    """Run the daemon, with no broker, on three simulated services."""
-    from rich.console import Console
-
-    from perfward.config.file import read_config
-    from perfward.daemon import Daemon
-    from perfward.demo import story
-    from perfward.demo.shop import MEASUREMENTS, SPACE, Shop
-    from perfward.profiles.build import build_bundle
-    from perfward.profiles.bundle_file import write_bundle
-    from perfward.profiles.measurements_file import read_measurements
-    from perfward.profiles.space_file import read_space
-    from perfward.startup import load_setup
-
     space, say = read_space(bundled(SPACE)), Console(highlight=False, soft_wrap=True).print
     runs = read_measurements(bundled(MEASUREMENTS), space)
     cast = story.Cast(Shop(space, runs))
@@ -58,9 +53,6 @@ def demo(
 
 
 def _export(folder: Path, cast: Cast) -> None:
-    from perfward.demo import story
-    from perfward.demo.shop import MEASUREMENTS, SPACE
-
     names = "space.yaml", "measurements.csv", "windows.jsonl", "requests.jsonl"
     space, measurements, windows, requests = paths = [folder / name for name in names]
     if taken := next((path for path in paths if path.exists()), None):

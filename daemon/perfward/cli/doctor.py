@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import typer
 
+from perfward.backends.kafka.clients import Connection
+from perfward.backends.kafka.doctor import examine
 from perfward.cli.options import Brokers, ConfigFile, configuration
 from perfward.errors import InputError
 
 
 def doctor(config: ConfigFile = None, kafka: Brokers = None) -> None:
-    """Explain why the daemon cannot connect to, read from or write to Kafka. Changes no topic."""
-    from perfward.backends.kafka.clients import Connection
-    from perfward.backends.kafka.doctor import examine
-
     settings = configuration(config, kafka=kafka)
     if settings.kafka is None:
         raise InputError("there is no Kafka to examine; pass --kafka HOST:PORT, or a --config with a `kafka` section")

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import json
 import sys
 import time
 from typing import Annotated
 from urllib.parse import urlencode
 
+import msgspec
 import typer
 
 from perfward.cli.daemon_client import TokenFile, Url, ask
 from perfward.cli.options import ConfigFile, configuration
 from perfward.errors import OperationError
+from perfward.model.release import Difference
+from perfward.model.times import read_duration
+from perfward.releases.reasons import compared
 
 EXIT_CODES = {"pass": 0, "fail": 3, "pending": 4}
 POLL_SECONDS = 5.0
@@ -30,11 +35,6 @@ def gate(
     url: Url = None,
     token_file: TokenFile = None,
 ) -> None:
-    """Ask whether a release is worse than the one before. Exits 0 if it passes, 3 if it fails, 4 if it is too early."""
-    import json
-
-    from perfward.model.times import read_duration
-
     web, deadline, told = configuration(config).web, time.monotonic() + read_duration(wait, "--wait") / 1000, ""
     query = {"service": service}
     if release and release.strip():
@@ -61,11 +61,6 @@ def gate(
         print(json.dumps(answer))
     else:
         print(f"{answer['result']}: {answer['reason']}")
-        import msgspec
-
-        from perfward.model.release import Difference
-        from perfward.releases.reasons import compared
-
         for own in msgspec.convert(answer["evidence"], list[Difference]):
             print(f"  {own.result:8}{compared(own)}")
     raise typer.Exit(EXIT_CODES[answer["result"]])

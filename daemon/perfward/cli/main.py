@@ -5,46 +5,67 @@ from __future__ import annotations
 import io
 import os
 import sys
-from typing import Annotated
+from importlib import import_module
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from perfward import __version__
-from perfward.cli import (
-    actions,
-    advise,
-    check_config,
-    collect,
-    correct,
-    demo,
-    diagnose,
-    doctor,
-    gate,
-    init,
-    measure,
-    profiles,
-    replay,
-    run,
-    state,
-)
 from perfward.errors import InputError, OperationError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command("demo")(demo.demo)
-app.command("init")(init.init)
-app.command("collect")(collect.collect)
-app.command("measure")(measure.measure)
-app.add_typer(profiles.app, name="profiles")
-app.command("replay")(replay.replay)
-app.command("run")(run.run)
-app.add_typer(correct.app, name="correct")
-app.command("gate")(gate.gate)
-app.command("advise")(advise.advise)
-app.add_typer(actions.app, name="actions")
-app.add_typer(state.app, name="state")
-app.command("check-config")(check_config.check_config)
-app.command("doctor")(doctor.doctor)
-diagnose.register(app)
+# Each module has a function of its own name, or an `app` of subcommands.
+SUMMARIES = {
+    "demo": "Run the daemon, with no broker, on three simulated services.",
+    "init": "Start from a Prometheus: find its services, backtest their history, and write a configuration.",
+    "collect": "Make windows from Prometheus: live, or with --since for a past range.",
+    "measure": "Measure a test system across its space, then restore its settings.",
+    "replay": "Give the daemon's verdicts for a file of windows.",
+    "run": "Run the daemon, on Kafka or with no broker.",
+    "gate": "Ask whether a release is worse than the one before. Exits 0 if it passes, 3 if it fails, "
+    "4 if it is too early.",
+    "advise": "Rank nearby configurations for each service's last window. Changes nothing.",
+    "check_config": "Check a configuration, with its bundles, secrets, certificates and any flags of `run`. "
+    "Connects to nothing.",
+    "doctor": "Explain why the daemon cannot connect to, read from or write to Kafka. Changes no topic.",
+    "diagnose.rank_metrics": "Why: rank metrics by how much a target run differs from a reference.",
+    "diagnose.explore": "Where: judge measured conditions against one another, or one release against another.",
+    "diagnose.zones": "Where: cluster the conditions that trail their expectation into zones.",
+    "diagnose.io_model": "Where: the throughput that a storage device should give concurrent readers.",
+    "diagnose.changepoints": "Since when: find where series move from one steady state to the next.",
+    "profiles": "Build and inspect change profiles.",
+    "correct": "Correct what a running daemon believes about a service.",
+    "actions": "See, approve and stop reconfiguration by a running daemon.",
+    "state": "Back up, restore or move the daemon's state. The daemon may be running.",
+}
+COMMANDS = {module.rpartition(".")[2].replace("_", "-"): module for module in SUMMARIES}
+
+
+def load_command(name: str) -> Any:
+    module, summary = import_module(f"perfward.cli.{COMMANDS[name]}"), SUMMARIES[COMMANDS[name]]
+    parent = typer.Typer(rich_markup_mode=None)
+    if hasattr(module, "app"):
+        parent.add_typer(module.app, name=name, help=summary)
+    else:
+        parent.command(name, help=summary)(getattr(module, name.replace("-", "_")))
+    return typer.main.get_group(parent).commands[name]
+
+
+class _LazyGroup(TyperGroup):
+    """Lists commands by their summaries, and imports only the one that is run."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.commands = {name: TyperCommand(name, help=SUMMARIES[module]) for name, module in COMMANDS.items()}
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
+        name, _, rest = super().resolve_command(ctx, args)
+        return name, name and load_command(name), rest
+
+
+app = typer.Typer(
+    cls=_LazyGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
 
 
 def _version(asked: bool) -> None:

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import shlex
 import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
+import numpy as np
 import typer
 
 from perfward.cli.options import progress, refuse_to_overwrite
 from perfward.errors import InputError, OperationError
-
-if TYPE_CHECKING:
-    from perfward.measure.plan import Plan, Values
-    from perfward.measure.results import Results
+from perfward.measure.plan import Plan, Values
+from perfward.measure.plan_file import read_plan
+from perfward.measure.results import Results
+from perfward.measure.runner import Interrupted, Runner, driver_for
+from perfward.profiles import pairing
+from perfward.profiles.design import design
+from perfward.profiles.distribution import deviation
 
 
 def measure(
@@ -23,12 +28,6 @@ def measure(
     out: Annotated[Path, typer.Option(metavar="MEASUREMENTS", help="The CSV file to write, or to continue.")],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the runs that are left; touch nothing.")] = False,
 ) -> None:
-    """Measure a test system across its space, then restore its settings."""
-    from perfward.measure.plan_file import read_plan
-    from perfward.measure.results import Results
-    from perfward.measure.runner import Interrupted, Runner, driver_for
-    from perfward.profiles.design import design
-
     plan = read_plan(plan_file)
     refuse_to_overwrite([out], list(plan.files))
     try:
@@ -99,13 +98,6 @@ def _reporter(total: int, left: int, update: Callable[[str | None, int], None]) 
 
 
 def _summary(plan: Plan, results: Results) -> str:
-    import shlex
-
-    import numpy as np
-
-    from perfward.profiles import pairing
-    from perfward.profiles.distribution import deviation
-
     runs = [run for run in results.runs() if run.throughput > 0 and not plan.space.idle(run.condition)]
     text = f"{results.path} has {len(runs)} runs."
     if ratios := pairing.repeat_ratios(pairing.group(plan.space, runs)):

@@ -1,4 +1,4 @@
-"""Options and terminal output that several commands share."""
+"""Options and terminal output that several commands share. Every command loads this, so slow imports wait."""
 
 from __future__ import annotations
 

@@ -5,20 +5,27 @@ from __future__ import annotations
 import sys
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from perfward.cli import profile_view, step_view
 from perfward.cli.options import Decimal, progress, refuse_to_overwrite
 from perfward.errors import InputError
+from perfward.model.space import Space
+from perfward.model.window import Window
+from perfward.profiles.bundle import Bundle
+from perfward.profiles.bundle_file import read_any_bundle, write_bundle
+from perfward.profiles.latency_steps import RequestBundle
+from perfward.profiles.measurements_file import read_measurements
+from perfward.profiles.space_file import read_space
+from perfward.tables.files import open_input
+from perfward.training.steps import train_steps
+from perfward.training.throughput import train
+from perfward.wire import records
+from perfward.wire.windows_file import read_messages
 
-if TYPE_CHECKING:
-    from perfward.model.space import Space
-    from perfward.model.window import Window
-    from perfward.profiles.bundle import Bundle
-    from perfward.profiles.latency_steps import RequestBundle
-
-app = typer.Typer(no_args_is_help=True, help="Build and inspect change profiles.")
+app = typer.Typer(no_args_is_help=True)
 
 
 @app.command()
@@ -36,13 +43,6 @@ def build(
     decimal: Decimal = None,
 ) -> None:
     """Build a profile bundle from measurements or past windows."""
-    from perfward.cli import profile_view, step_view
-    from perfward.profiles.bundle_file import write_bundle
-    from perfward.profiles.measurements_file import read_measurements
-    from perfward.profiles.space_file import read_space
-    from perfward.training.steps import train_steps
-    from perfward.training.throughput import train
-
     refuse_to_overwrite([out], [space, *inputs])
     parsed, runs, windows = read_space(space) if space else None, [], []
     with progress("Reading") as update:
@@ -78,10 +78,6 @@ def show(
     as_json: Annotated[bool, typer.Option("--json", help="Print for programs.")] = False,
 ) -> None:
     """Show each profile's histogram, size and origin, and what is not covered."""
-    from perfward.cli import profile_view, step_view
-    from perfward.profiles.bundle_file import read_any_bundle
-    from perfward.profiles.latency_steps import RequestBundle
-
     if isinstance(found := read_any_bundle(bundle)[0], RequestBundle):
         (step_view.print_json if as_json else step_view.print_tables)(found)
     else:
@@ -90,10 +86,6 @@ def show(
 
 def _read_history(path: Path, space: Space | None) -> list[Window]:
     """A history is allowed its bad lines, as the daemon's input is. They are reported."""
-    from perfward.tables.files import open_input
-    from perfward.wire import records
-    from perfward.wire.windows_file import read_messages
-
     windows, errors = [], []
     with open_input(path) as file:
         for line, message in read_messages(path, file, [space] if space else []):

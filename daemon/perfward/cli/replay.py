@@ -9,16 +9,20 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from perfward.cli.options import ConfigFile, Decimal, Profiles, configuration, progress, refuse_to_overwrite
 from perfward.errors import InputError
-
-if TYPE_CHECKING:
-    from perfward.fleet.status import DaemonStatus
-    from perfward.model.verdict import Verdict
+from perfward.fleet.fleet import Fleet
+from perfward.fleet.status import DaemonStatus
+from perfward.model.verdict import Verdict
+from perfward.startup import load_catalog
+from perfward.tables.files import atomic_write, open_input
+from perfward.wire.outcomes import Refusal
+from perfward.wire.verdicts_file import line_format
+from perfward.wire.windows_file import read_messages
 
 BATCH = 256
 SHOWN = 10  # refused lines that are printed one by one
@@ -35,13 +39,6 @@ def replay(
     report: Annotated[Path | None, typer.Option(metavar="PAGE.html", help="Also write a self-contained page.")] = None,
     decimal: Decimal = None,
 ) -> None:
-    """Give the daemon's verdicts for a file of windows."""
-    from perfward.fleet.fleet import Fleet
-    from perfward.fleet.status import DaemonStatus
-    from perfward.startup import load_catalog
-    from perfward.tables.files import atomic_write
-    from perfward.wire.verdicts_file import line_format
-
     refuse_to_overwrite([out, report], [windows, profiles, config])
     status = DaemonStatus(load_catalog(configuration(config, profiles)))
     status.fleets[0] = Fleet(status.catalog, keep="everything" if report else "nothing")
@@ -52,7 +49,7 @@ def replay(
         file.write(header)
         incidents = _judge(status, windows, decimal, lambda verdicts: file.write(lines(verdicts)))
     if report:
-        from perfward.fleet.backtest import backtest
+        from perfward.fleet.backtest import backtest  # only a report needs these, and they are slow to import
         from perfward.web.pages import report_page
 
         status.fleets[0].publish()
@@ -63,11 +60,6 @@ def replay(
 
 
 def _judge(status: DaemonStatus, path: Path, decimal: str | None, write: Callable[[list[Verdict]], object]) -> int:
-    from perfward.model.verdict import Verdict
-    from perfward.tables.files import open_input
-    from perfward.wire.outcomes import Refusal
-    from perfward.wire.windows_file import read_messages
-
     fleet, now, counts = status.fleets[0], time.time_ns() // 1_000_000, status.windows
     incidents, done = 0, 0
     refused: list[InputError] = []

@@ -25,8 +25,7 @@ def run(
     state: Annotated[Path | None, typer.Option(metavar="DIR", help="Run with no broker, and keep state here.")] = None,
     listen: Listen = None,
 ) -> None:
-    """Run the daemon, on Kafka or with no broker."""
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until the daemon is there to reload
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until the daemon, which is slow to import, is there to reload
     from perfward.daemon import Daemon
     from perfward.startup import load_setup
 

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from perfward.backends.archive import Archive, write_archive
+from perfward.backends.kafka import transfer
+from perfward.backends.kafka.clients import Connection
+from perfward.backends.sqlite import database
+from perfward.backends.sqlite import transfer as folder
 from perfward.cli.options import Brokers, ConfigFile, State, configuration, progress, refuse_to_overwrite
+from perfward.config.schema import Config
 from perfward.errors import InputError
 
-if TYPE_CHECKING:
-    from perfward.config.schema import Config
-
-app = typer.Typer(no_args_is_help=True, help="Back up, restore or move the daemon's state. The daemon may be running.")
+app = typer.Typer(no_args_is_help=True)
 
 
 @app.command()
@@ -25,10 +28,6 @@ def export(
     config: ConfigFile = None,
 ) -> None:
     """Write all state and both audit trails to one file."""
-    from perfward.backends.archive import write_archive
-    from perfward.backends.sqlite import database
-    from perfward.backends.sqlite import transfer as folder
-
     settings = _settings(config, kafka, state)
     if settings.embedded is not None:
         place = Path(settings.embedded.state)
@@ -36,9 +35,6 @@ def export(
         refuse_to_overwrite([out], [config, *own])
         items = folder.export(place)
     else:
-        from perfward.backends.kafka import transfer
-        from perfward.backends.kafka.clients import Connection
-
         assert settings.kafka is not None
         refuse_to_overwrite([out], [config])
         items = transfer.export(Connection(settings.kafka), settings.reconfiguration.acts())
@@ -56,18 +52,12 @@ def import_(
     force: Annotated[bool, typer.Option("--force", help="Replace the state that is there.")] = False,
 ) -> None:
     """Make the state exactly what the file holds. All of it is imported, or none."""
-    from perfward.backends.archive import Archive
-    from perfward.backends.sqlite import transfer as folder
-
     settings = _settings(config, kafka, state)
     with progress("Importing"):
         archive = Archive(file)
         if settings.embedded is not None:
             folder.replace(Path(settings.embedded.state), archive, force)
         else:
-            from perfward.backends.kafka import transfer
-            from perfward.backends.kafka.clients import Connection
-
             assert settings.kafka is not None
             transfer.replace(Connection(settings.kafka), archive, force, settings.reconfiguration.acts())
     print(f"Imported {file}. {archive.totals}", file=sys.stderr)

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from perfward.cli.diagnose import output
 from perfward.cli.diagnose.output import Json, Plot, Top, counted, number, signed, some
 from perfward.cli.options import Decimal, progress
+from perfward.diagnosis.changepoints import State, percent
+from perfward.diagnosis.plots.changes import draw
+from perfward.diagnosis.readers.series_file import read_recorded, read_series
+from perfward.diagnosis.series import Changepoint, Findings, Recorded, Series, Shared, examine, lasted
 from perfward.errors import InputError, quoted
-
-if TYPE_CHECKING:
-    from perfward.diagnosis.changepoints import State
-    from perfward.diagnosis.series import Changepoint, Findings, Recorded, Series, Shared
+from perfward.model.times import read_duration, timestamp
+from perfward.model.wording import duration
 
 
 def changepoints(
@@ -44,11 +46,6 @@ def changepoints(
     plot: Plot = None,
     decimal: Decimal = None,
 ) -> None:
-    """Since when: find where series move from one steady state to the next."""
-    from perfward.diagnosis.readers.series_file import read_recorded, read_series
-    from perfward.diagnosis.series import examine
-    from perfward.model.times import read_duration
-
     output.check_outputs(plot, [series, changes])
     if k is not None and not 0.01 <= k <= 1000:
         raise InputError(f"--k must be from 0.01 to 1000, not {k:g}; try 3, or 0.6 for only the clearest changes")
@@ -66,8 +63,6 @@ def changepoints(
 
     with_k = f", with K = {k:g}" if k else ""
     if plot:
-        from perfward.diagnosis.plots.changes import draw
-
         output.write(plot, draw(found, dated, series.name + with_k + ("; times are UTC" if dated else ", by row")))
     view = _View(found, dated)
     if as_json:
@@ -84,8 +79,6 @@ def changepoints(
 
 
 def _drift(state: State) -> float | None:
-    from perfward.diagnosis.changepoints import percent
-
     return percent(state.first, state.last) if state.rise else 0.0
 
 
@@ -94,8 +87,6 @@ class _View:
         self._found, self._dated = found, dated
 
     def change(self, change: Changepoint) -> dict[str, object]:
-        from perfward.diagnosis.series import lasted
-
         return {
             "index": change.row,
             "change_percent": change.percent,
@@ -154,12 +145,8 @@ class _View:
             output.print_table(headings, rows, top)
 
     def _state(self, series: Series, state: State, change: Changepoint | None) -> list[str]:
-        from perfward.diagnosis.series import lasted
-
         since = length = ""
         if self._dated:
-            from perfward.model.wording import duration
-
             since, length = self._when(int(series.times[state.start])), duration(lasted(series, state))
         name = series.name if len(self._found.series) > 1 else ""
         size, recorded = (signed(change.percent), self._texts(change.recorded)) if change else ("", "")
@@ -169,8 +156,6 @@ class _View:
         return [name, row, since, number(state.level), size, drift, count, length, recorded]
 
     def _when(self, time: int) -> str:
-        from perfward.model.times import timestamp
-
         return timestamp(time) if self._dated else str(time)
 
     def _texts(self, recorded: Sequence[Recorded]) -> str:

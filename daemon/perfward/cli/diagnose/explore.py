@@ -4,19 +4,22 @@ from __future__ import annotations
 
 from pathlib import Path
 from statistics import median
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from perfward.cli.diagnose import output
 from perfward.cli.diagnose.output import Compare, Json, Plot, Top, number
 from perfward.cli.options import Decimal, progress
+from perfward.diagnosis import explore as exploring
+from perfward.diagnosis import releases
+from perfward.diagnosis.explore import SIGNIFICANT, Finding, Method
+from perfward.diagnosis.plots.expectations import draw_findings
 from perfward.errors import InputError
-
-if TYPE_CHECKING:
-    from perfward.diagnosis.explore import Finding, Method
-    from perfward.model.space import Run, Setting, Space
-    from perfward.profiles.bundle import Bundle
+from perfward.model.space import Run, Setting, Space
+from perfward.profiles.bundle import Bundle
+from perfward.profiles.bundle_file import read_bundle
+from perfward.profiles.measurements_file import read_measurements
 
 
 def explore(
@@ -33,12 +36,6 @@ def explore(
     plot: Plot = None,
     decimal: Decimal = None,
 ) -> None:
-    """Where: judge measured conditions against one another, or one release against another."""
-    from perfward.diagnosis import releases
-    from perfward.diagnosis.explore import SIGNIFICANT
-    from perfward.profiles.bundle_file import read_bundle
-    from perfward.profiles.measurements_file import read_measurements
-
     output.check_outputs(plot, [measurements, profiles])
     bundle = read_bundle(profiles)[0]
     space, about = bundle.space, f"{measurements.name}, by {method if method != 'raw' else 'raw difference'}"
@@ -57,8 +54,6 @@ def explore(
         findings = survey(bundle, runs, method, measurements)
 
     if plot:
-        from perfward.diagnosis.plots.expectations import draw_findings
-
         output.write(plot, draw_findings(findings, about))
     if as_json:
         return output.print_json([_record(space, finding) for finding in findings])
@@ -71,12 +66,10 @@ def explore(
 
 
 def survey(bundle: Bundle, runs: list[Run], method: Method, source: Path) -> list[Finding]:
-    from perfward.diagnosis import explore
-
-    if (count := len(explore.by_condition(bundle.space, runs))) < 2:
+    if (count := len(exploring.by_condition(bundle.space, runs))) < 2:
         raise InputError("has fewer than two conditions with demand; measure more to compare them").at(source)
     with progress("Exploring", count) as update:
-        return explore.explore(bundle, runs, method, lambda done: update(None, done))
+        return exploring.explore(bundle, runs, method, lambda done: update(None, done))
 
 
 def _record(space: Space, finding: Finding) -> dict[str, object]:

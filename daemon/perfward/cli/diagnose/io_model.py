@@ -5,11 +5,18 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 import typer
 
 from perfward.cli.diagnose import output
 from perfward.cli.diagnose.output import Json, Plot, Top, number
 from perfward.cli.options import Decimal
+from perfward.diagnosis.io_model import predict
+from perfward.diagnosis.plots.expectations import draw_model
+from perfward.diagnosis.readers.device_file import device_path, read_device
+from perfward.diagnosis.readers.io_workloads import in_model_units, read_workloads, with_expected
+from perfward.diagnosis.zones import THRESHOLD
+from perfward.tables.columns import Columns
 
 
 def io_model(
@@ -29,15 +36,6 @@ def io_model(
     plot: Plot = None,
     decimal: Decimal = None,
 ) -> None:
-    """Where: the throughput that a storage device should give concurrent readers."""
-    import numpy as np
-
-    from perfward.diagnosis.io_model import predict
-    from perfward.diagnosis.readers.device_file import device_path, read_device
-    from perfward.diagnosis.readers.io_workloads import in_model_units, read_workloads, with_expected
-    from perfward.diagnosis.zones import THRESHOLD
-    from perfward.tables.columns import Columns
-
     output.check_outputs(plot, [measurements, path := device_path(device)], out)
     disk, table = read_device(path), Columns(measurements, decimal=decimal)
     workloads, used = read_workloads(table, constants or [])
@@ -51,8 +49,6 @@ def io_model(
     if out:
         output.write(out, with_expected(table, expected.tolist(), decimal))
     if plot:
-        from perfward.diagnosis.plots.expectations import draw_model
-
         output.write(plot, draw_model(expected, measured, f"{measurements.name} on {disk.name}"))
     if as_json:
         return output.print_json(

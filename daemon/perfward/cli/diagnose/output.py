@@ -8,10 +8,15 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated
 
+import msgspec
 import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 from perfward.cli.options import refuse_to_overwrite
 from perfward.errors import InputError, visible
+from perfward.tables.files import atomic_write
 
 Json = Annotated[bool, typer.Option("--json", help="Print for programs.")]
 Plot = Annotated[Path | None, typer.Option(metavar="FILE.svg", help="Also draw the result.")]
@@ -31,15 +36,11 @@ def check_outputs(plot: Path | None, inputs: list[Path | None], out: Path | None
 
 
 def write(path: Path, content: bytes) -> None:
-    from perfward.tables.files import atomic_write
-
     with atomic_write(path) as file:
         file.write(content)
 
 
 def print_json(records: object) -> None:
-    import msgspec
-
     # JSON may leave these controls as they are, and a terminal would obey them.
     text = re.sub(r"[\x7f-\x9f]", lambda match: f"\\u{ord(match[0]):04x}", msgspec.json.encode(records).decode())
     sys.stdout.buffer.write(text.encode() + b"\n")
@@ -55,10 +56,6 @@ def note(text: str) -> None:
 
 def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], top: int = 0) -> None:
     """A heading that starts with `>` is of a column of numbers. A column with nothing in it is left out."""
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
     console, shown = Console(highlight=False, markup=False, emoji=False), rows[: top or None]
     if not console.is_terminal:
         console.width = 400

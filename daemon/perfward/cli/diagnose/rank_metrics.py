@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
+import numpy as np
 import typer
 
 from perfward.cli.diagnose import output
 from perfward.cli.diagnose.output import Json, Plot, Top, note, number, some
 from perfward.cli.options import Decimal
+from perfward.diagnosis import ranking, traces
+from perfward.diagnosis.plots.suspects import draw
+from perfward.diagnosis.readers.metrics_file import read_metrics
+from perfward.diagnosis.readers.trace_file import is_perf, read_perf, read_run, read_trace
+from perfward.diagnosis.traces import Metrics
 from perfward.errors import InputError, quoted
-
-if TYPE_CHECKING:
-    from perfward.diagnosis.traces import Metrics
+from perfward.tables.columns import Columns
 
 ENOUGH = 10  # samples
 
@@ -38,13 +42,6 @@ def rank_metrics(
     plot: Plot = None,
     decimal: Decimal = None,
 ) -> None:
-    """Why: rank metrics by how much a target run differs from a reference."""
-    import numpy as np
-
-    from perfward.diagnosis import ranking
-    from perfward.diagnosis.readers.metrics_file import read_metrics
-    from perfward.diagnosis.readers.trace_file import is_perf, read_run
-
     output.check_outputs(plot, [reference, target])
     accumulating, runs = [], [(path, read_run(path)) for path in (reference, target)]
     if trace or pair or any(is_perf(text) for _, text in runs):
@@ -80,8 +77,6 @@ def rank_metrics(
             note(f"Not ranked, since {why}: {', '.join(sorted(names))}.")
 
     if plot:
-        from perfward.diagnosis.plots.suspects import draw
-
         output.write(plot, draw(suspects, old, new, f"{target.name} against {reference.name}"))
     if as_json:
         return output.print_json(suspects)
@@ -97,10 +92,6 @@ def rank_metrics(
 
 
 def _from_traces(runs: list[tuple[Path, str]], pairs: list[str], decimal: str | None) -> tuple[Metrics, Metrics]:
-    from perfward.diagnosis import traces
-    from perfward.diagnosis.readers.trace_file import is_perf, read_perf, read_trace
-    from perfward.tables.columns import Columns
-
     sources = [text if is_perf(text) else Columns(path, (), decimal, text) for path, text in runs]
     old, new = (read_perf(source) if isinstance(source, str) else read_trace(source) for source in sources)
     for text in (text for source in sources if isinstance(source, Columns) for text in source.notes()):

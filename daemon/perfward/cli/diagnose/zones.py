@@ -4,18 +4,28 @@ from __future__ import annotations
 
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import Annotated, NamedTuple
 
+import numpy as np
 import typer
 
 from perfward.cli.diagnose import output
+from perfward.cli.diagnose.explore import survey
 from perfward.cli.diagnose.output import Compare, Json, Plot
 from perfward.cli.options import Decimal, progress
+from perfward.diagnosis.explore import SIGNIFICANT
+from perfward.diagnosis.plots.zones import draw
+from perfward.diagnosis.readers.judged_windows import read_judged
+from perfward.diagnosis.readers.zones_file import zone_record
+from perfward.diagnosis.releases import pair_up
+from perfward.diagnosis.zones import Among, find_zones, trailing
 from perfward.errors import InputError
-
-if TYPE_CHECKING:
-    from perfward.model.space import Run, Space
-    from perfward.profiles.bundle import Bundle
+from perfward.model.space import Run, Space
+from perfward.model.spelling import fold_name
+from perfward.profiles.bundle import Bundle
+from perfward.profiles.bundle_file import read_bundle
+from perfward.profiles.measurements_file import read_measurements, read_samples
+from perfward.profiles.space_file import read_space
 
 
 class _Sample(NamedTuple):
@@ -43,15 +53,6 @@ def zones(
     plot: Plot = None,
     decimal: Decimal = None,
 ) -> None:
-    """Where: cluster the conditions that trail their expectation into zones."""
-    import numpy as np
-
-    from perfward.diagnosis.readers.zones_file import zone_record
-    from perfward.diagnosis.zones import Among, find_zones, trailing
-    from perfward.model.spelling import fold_name
-    from perfward.profiles.bundle_file import read_bundle
-    from perfward.profiles.space_file import read_space
-
     output.check_outputs(plot, [samples, space, profiles, verdicts])
     if not (0 < threshold < 1 and 0.5 <= purity <= 1):
         raise InputError("--threshold must lie between 0 and 1 (0.1 is 10%), and --purity from 0.5 to 1")
@@ -64,8 +65,6 @@ def zones(
         raise InputError(f"is not the space of {profiles}; leave out --space").at(space)
 
     if verdicts:
-        from perfward.diagnosis.readers.judged_windows import read_judged
-
         read = [_Sample(*judged) for judged in read_judged(samples, verdicts, parsed, service, decimal)]
         source = f"the verdicts in {verdicts.name}"
     else:
@@ -83,8 +82,6 @@ def zones(
         found = [z._replace(sides=(*z.sides, Among(compared, (compared.read(compare[2]),)))) for z in found]
 
     if plot:
-        from perfward.diagnosis.plots.zones import draw
-
         output.write(plot, draw(parsed, found, runs, anomalous, f"{samples.name} against {source}"))
     if as_json:
         return output.print_json([zone_record(zone) for zone in found])
@@ -101,11 +98,6 @@ def zones(
 def _measured(
     path: Path, space: Space, bundle: Bundle | None, compare: tuple[str, str, str] | None, decimal: str | None
 ) -> tuple[list[_Sample], str]:
-    from perfward.cli.diagnose.explore import survey
-    from perfward.diagnosis.explore import SIGNIFICANT
-    from perfward.diagnosis.releases import pair_up
-    from perfward.profiles.measurements_file import read_measurements, read_samples
-
     if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
         raise InputError("windows have no expectation; pass --verdicts with what `perfward replay` gives").at(path)
     if not compare and not bundle:
