@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import json
 import uuid
-from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlencode
 
 import typer
 
-from perfward.cli.daemon_client import Note, TokenFile, Url, ask, operator
-from perfward.cli.options import ConfigFile, configuration
+from perfward.cli.daemon_client import DaemonClient, Note, operator
+from perfward.cli.options import with_option_group
 from perfward.model.times import timestamp
 from perfward.service.advice.throughput import worded
 
@@ -22,62 +21,55 @@ ActionId = Annotated[str, typer.Argument(metavar="ACTION", help="The id that `ac
 
 
 @app.command("list")
+@with_option_group
 def list_(
+    daemon: DaemonClient,
     service: Annotated[str | None, typer.Argument(metavar="[SERVICE]")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print every field, as JSON.")] = False,
-    config: ConfigFile = None,
-    url: Url = None,
-    token_file: TokenFile = None,
 ) -> None:
     """Print the audit trail, oldest first."""
-    path = f"{PATH}?{urlencode({'service': service})}" if service else PATH
-    events = ask(configuration(config).web, url, path, token_file=token_file)
+    events = daemon.ask(f"{PATH}?{urlencode({'service': service})}" if service else PATH)
     print(json.dumps(events) if as_json else "\n".join(map(_line, events)) or "No action has been proposed or taken.")
 
 
 @app.command()
-def approve(
-    action: ActionId, note: Note = "", config: ConfigFile = None, url: Url = None, token_file: TokenFile = None
-) -> None:
+@with_option_group
+def approve(daemon: DaemonClient, action: ActionId, note: Note = "") -> None:
     """Approve a proposal. It starts as soon as the guards allow."""
-    _send("approve", action, note, config, url, token_file)
+    _send(daemon, "approve", action, note)
 
 
 @app.command()
-def reject(
-    action: ActionId, note: Note = "", config: ConfigFile = None, url: Url = None, token_file: TokenFile = None
-) -> None:
+@with_option_group
+def reject(daemon: DaemonClient, action: ActionId, note: Note = "") -> None:
     """Reject a proposal. That change is not proposed again."""
-    _send("reject", action, note, config, url, token_file)
+    _send(daemon, "reject", action, note)
 
 
 @app.command()
-def stop(note: Note = "", config: ConfigFile = None, url: Url = None, token_file: TokenFile = None) -> None:
+@with_option_group
+def stop(daemon: DaemonClient, note: Note = "") -> None:
     """The kill switch: start no playbook or webhook for any service, not even a rollback."""
-    _send("stop", "", note, config, url, token_file)
+    _send(daemon, "stop", "", note)
 
 
 @app.command()
-def resume(note: Note = "", config: ConfigFile = None, url: Url = None, token_file: TokenFile = None) -> None:
+@with_option_group
+def resume(daemon: DaemonClient, note: Note = "") -> None:
     """Turn the kill switch off."""
-    _send("resume", "", note, config, url, token_file)
+    _send(daemon, "resume", "", note)
 
 
 @app.command()
-def clear(
-    service: Annotated[str, typer.Argument(metavar="SERVICE")],
-    note: Note = "",
-    config: ConfigFile = None,
-    url: Url = None,
-    token_file: TokenFile = None,
-) -> None:
-    """Let a service be reconfigured again after a failure, also with changes that were undone or rejected."""
-    _send("clear", service, note, config, url, token_file)
+@with_option_group
+def clear(daemon: DaemonClient, service: Annotated[str, typer.Argument(metavar="SERVICE")], note: Note = "") -> None:
+    """Let a service be reconfigured again after a failure. Changes that were undone or rejected may be tried again."""
+    _send(daemon, "clear", service, note)
 
 
-def _send(kind: str, subject: str, note: str, config: Path | None, url: str | None, token_file: Path | None) -> None:
+def _send(daemon: DaemonClient, kind: str, subject: str, note: str) -> None:
     command = {"kind": kind, "id": uuid.uuid4().hex, "subject": subject, "by": operator(), "note": note}
-    print(_line(ask(configuration(config).web, url, PATH, json.dumps(command).encode(), token_file)[0]))
+    print(_line(daemon.ask(PATH, json.dumps(command).encode())[0]))
 
 
 def _line(event: dict[str, Any]) -> str:

@@ -3,82 +3,53 @@
 from __future__ import annotations
 
 import time
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from perfward.cli.correcting import Target, send
-from perfward.cli.daemon_client import Note, TokenFile, Url, operator
-from perfward.cli.options import Brokers, ConfigFile
+from perfward.cli.options import with_option_group
 from perfward.errors import InputError
 from perfward.model.times import read_duration, read_past, read_time
-from perfward.model.window import Action, Correction
 
 app = typer.Typer(no_args_is_help=True)
 
-Service = Annotated[
-    str | None, typer.Argument(metavar="[SERVICE]", help="A name, or a pattern in quotes, such as 'shop/*'.")
-]
-Label = Annotated[
-    list[str] | None, typer.Option(metavar="NAME=VALUE", help="Only the services with this label. It may be repeated.")
-]
-By = Annotated[str | None, typer.Option(metavar="NAME", help="Who, for the audit trail. [default: your login]")]
 _TIME = "A timestamp, `now`, or how long ago, such as 2h."
 _PERIODS = {"day": "1d", "week": "7d"}
 
 
 @app.command()
-def accept(
-    service: Service = None,
-    label: Label = None,
-    by: By = None,
-    note: Note = "",
-    config: ConfigFile = None,
-    kafka: Brokers = None,
-    url: Url = None,
-    token_file: TokenFile = None,
-) -> None:
+@with_option_group
+def accept(target: Target) -> None:
     """Accept the present level as the new normal. The alert resolves."""
-    send(Target(service, label, config, kafka, url, token_file), _correction("accept", by, note))
+    send(target, "accept")
 
 
 @app.command("false-page")
+@with_option_group
 def false_page(
-    service: Service = None,
+    target: Target,
     incident: Annotated[str | None, typer.Option(metavar="ID", help="[default: the service's last]")] = None,
-    label: Label = None,
-    by: By = None,
-    note: Note = "",
-    config: ConfigFile = None,
-    kafka: Brokers = None,
-    url: Url = None,
-    token_file: TokenFile = None,
 ) -> None:
-    """Record that an incident was none. For 30 days, its like pages only if it is larger or lasts longer."""
-    send(Target(service, label, config, kafka, url, token_file), _correction("false_page", by, note, incident=incident))
+    """Mark an incident as a false page. For 30 days, a similar one pages only if it is over 50% larger or longer."""
+    send(target, "false_page", incident=incident)
 
 
 @app.command()
+@with_option_group
 def drop(
+    target: Target,
     since: Annotated[str, typer.Option(metavar="TIME", help=_TIME)],
-    service: Service = None,
     until: Annotated[str, typer.Option(metavar="TIME", help=_TIME)] = "now",
-    label: Label = None,
-    by: By = None,
-    note: Note = "",
-    config: ConfigFile = None,
-    kafka: Brokers = None,
-    url: Url = None,
-    token_file: TokenFile = None,
 ) -> None:
     """Drop the references that were learned in a range of time."""
-    correction = _correction("drop", by, note, since=_time(since, "--since"), until=_time(until, "--until"))
-    send(Target(service, label, config, kafka, url, token_file), correction)
+    send(target, "drop", since=_time(since, "--since"), until=_time(until, "--until"))
 
 
 @app.command()
+@with_option_group
 def maintenance(
-    service: Service = None,
+    target: Target,
     length: Annotated[str | None, typer.Option("--for", metavar="DURATION", help="Such as 30m or 2h.")] = None,
     since: Annotated[str | None, typer.Option(metavar="TIME", help="[default: from the next window]")] = None,
     until: Annotated[str | None, typer.Option(metavar="TIMESTAMP", help="When it ends.")] = None,
@@ -86,14 +57,9 @@ def maintenance(
         str | None, typer.Option(metavar="PERIOD", help="Repeat it every `day`, `week`, or a duration such as 12h.")
     ] = None,
     end: Annotated[bool, typer.Option("--end", help="End all declared maintenance now.")] = False,
-    new: Annotated[bool, typer.Option("--new", help="The name is no slip, though it is like another's.")] = False,
-    label: Label = None,
-    by: By = None,
-    note: Note = "",
-    config: ConfigFile = None,
-    kafka: Brokers = None,
-    url: Url = None,
-    token_file: TokenFile = None,
+    new: Annotated[
+        bool, typer.Option("--new", help="The service is new, and its name is not a typo of a known one.")
+    ] = False,
 ) -> None:
     """Declare maintenance: its windows are neither judged nor learned from."""
     if (length is not None) + (until is not None) + end != 1:
@@ -105,28 +71,17 @@ def maintenance(
     last = None if until is None else read_time(until, "--until")
     if length is not None:
         last = (first or _time("now", "") or 0) + read_duration(length, "--for")
-    correction = _correction("maintenance", by, note, since=first, until=last, every=period, existing=not new)
-    send(Target(service, label, config, kafka, url, token_file), correction)
+    send(target, "maintenance", since=first, until=last, every=period, existing=not new)
 
 
 @app.command()
+@with_option_group
 def forget(
-    service: Service = None,
-    label: Label = None,
+    target: Target,
     yes: Annotated[bool, typer.Option("--yes", help="Needed to forget several services at once.")] = False,
-    by: By = None,
-    note: Note = "",
-    config: ConfigFile = None,
-    kafka: Brokers = None,
-    url: Url = None,
-    token_file: TokenFile = None,
 ) -> None:
     """Forget a service: its references, history and metrics. Its audit trail stays."""
-    send(Target(service, label, config, kafka, url, token_file), _correction("forget", by, note), several=yes)
-
-
-def _correction(kind: Action, by: str | None, note: str, **more: Any) -> Correction:
-    return Correction("", kind, by=operator() if by is None else by, note=note, **more)
+    send(target, "forget", several=yes)
 
 
 def _time(text: str | None, name: str) -> int | None:

@@ -11,8 +11,8 @@ from urllib.parse import urlencode
 import msgspec
 import typer
 
-from perfward.cli.daemon_client import TokenFile, Url, ask
-from perfward.cli.options import ConfigFile, configuration
+from perfward.cli.daemon_client import DaemonClient
+from perfward.cli.options import with_option_group
 from perfward.errors import OperationError
 from perfward.model.release import Difference
 from perfward.model.times import read_duration
@@ -22,7 +22,9 @@ EXIT_CODES = {"pass": 0, "fail": 3, "pending": 4}
 POLL_SECONDS = 5.0
 
 
+@with_option_group
 def gate(
+    daemon: DaemonClient,
     service: Annotated[str, typer.Argument(metavar="SERVICE")],
     release: Annotated[
         str | None, typer.Option(help="As the service's windows name it. [default: with --wait, the next to begin]")
@@ -31,11 +33,8 @@ def gate(
         str, typer.Option(metavar="DURATION", help="How long to wait for a result, such as 1h.", show_default=False)
     ] = "0s",
     as_json: Annotated[bool, typer.Option("--json", help="Print for programs.")] = False,
-    config: ConfigFile = None,
-    url: Url = None,
-    token_file: TokenFile = None,
 ) -> None:
-    web, deadline, told = configuration(config).web, time.monotonic() + read_duration(wait, "--wait") / 1000, ""
+    deadline, told = time.monotonic() + read_duration(wait, "--wait") / 1000, ""
     query = {"service": service}
     if release and release.strip():
         query["release"] = release
@@ -44,7 +43,7 @@ def gate(
     while True:
         left = deadline - time.monotonic()
         try:
-            (answer,) = ask(web, url, f"/api/v1/gate?{urlencode(query)}", None, token_file)
+            (answer,) = daemon.ask(f"/api/v1/gate?{urlencode(query)}")
             if answer.get("since"):
                 query["since"] = answer["since"]
             if answer["result"] != "pending" or left <= 0:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_type_hints
 
 import typer
 
@@ -29,6 +31,20 @@ Listen = Annotated[
 Decimal = Annotated[Literal[".", ","] | None, typer.Option(help="The decimal mark of a CSV file, if it is ambiguous.")]
 
 QUIET_SECONDS = 10
+
+
+def with_option_group(command: Callable[..., None]) -> Callable[..., None]:
+    """The command's first parameter is a dataclass, whose fields become its last options. Typer has no such groups."""
+    first, *own = inspect.signature(command, eval_str=True).parameters.values()
+    hints = get_type_hints(first.annotation, include_extras=True)
+    shared = [p.replace(annotation=hints[name]) for name, p in inspect.signature(first.annotation).parameters.items()]
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        command(first.annotation(**{name: given.pop(name) for name in hints}), **given)
+
+    vars(run)["__signature__"] = inspect.Signature([*own, *shared])
+    return run
 
 
 def configuration(
@@ -55,6 +71,11 @@ def refuse_to_overwrite(outputs: list[Path | None], inputs: list[Path | None]) -
         if path.resolve() in taken:
             raise InputError("is also an input or another output; choose another name to write to").at(path)
         taken.add(path.resolve())
+
+
+def some(names: Iterable[str], limit: int = 6) -> str:
+    listed = list(names)
+    return ", ".join(listed[:limit]) + (f" and {len(listed) - limit} more" if len(listed) > limit else "")
 
 
 @contextmanager

@@ -56,10 +56,6 @@ class Sender:
         return places
 
 
-def send(connection: Connection, service: str, message: bytes) -> None:
-    Sender(connection).send([(service, message)])
-
-
 def services(connection: Connection) -> dict[str, Labels]:
     """Every stored service, with the labels of its windows."""
     cluster, name = Cluster(connection), connection.config.topics.state

@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from perfward.cli.diagnose import output
-from perfward.cli.diagnose.output import Json, Plot, Top, counted, number, signed, some
-from perfward.cli.options import Decimal, progress
+from perfward.cli.diagnose.output import Json, Plot, Top, counted, number, signed
+from perfward.cli.options import Decimal, progress, some
 from perfward.diagnosis.changepoints import State, percent
 from perfward.diagnosis.plots.changes import draw
 from perfward.diagnosis.readers.series_file import read_recorded, read_series

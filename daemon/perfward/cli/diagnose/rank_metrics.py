@@ -9,8 +9,8 @@ import numpy as np
 import typer
 
 from perfward.cli.diagnose import output
-from perfward.cli.diagnose.output import Json, Plot, Top, note, number, some
-from perfward.cli.options import Decimal
+from perfward.cli.diagnose.output import Json, Plot, Top, note, number
+from perfward.cli.options import Decimal, some
 from perfward.diagnosis import ranking, traces
 from perfward.diagnosis.plots.suspects import draw
 from perfward.diagnosis.readers.metrics_file import read_metrics
