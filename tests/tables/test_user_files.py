@@ -8,7 +8,7 @@ import pytest
 from perfward.errors import InputError
 from perfward.profiles.measurements_file import read_measurements
 from perfward.profiles.space_file import read_space
-from perfward.tables.files import open_input, recognise
+from perfward.tables.files import open_input, read_text
 from perfward.wire import records
 from perfward.wire.windows_file import read_messages
 
@@ -141,20 +141,20 @@ def test_windows_as_an_array_or_a_table(read):
         read("w.csv", days)
 
 
-@pytest.mark.parametrize("rows", [1, 500])
 @pytest.mark.parametrize(("heading", "encoding"), [("задержка", "cp1251"), ("応答時間", "shift_jis")])
-def test_another_encoding_is_never_garbled_silently(read, caplog, heading, encoding, rows):
-    with pytest.raises(InputError, match="save it as UTF-8"):
-        read("m.csv", (f"time,{heading}\n" + "2026-01-05 10:00:00,900\n" * rows).encode(encoding))
-    read("m.csv", (f"{heading}\n" + CSV * rows).encode(encoding))  # among Latin words it may pass for Western text
+def test_another_encoding_is_never_garbled_silently(read, caplog, heading, encoding):
+    read("m.csv", (f"{heading}\n" + CSV).encode(encoding))
     assert "m.csv is read as Windows-1252" in caplog.text
+    with pytest.raises(InputError, match="is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8"):
+        read("m.csv", ("時間、\n" + CSV).encode("shift_jis"))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
-@pytest.mark.parametrize("heading", ["Durchsatz ø €", "Größe", "latency (\u00b5s)", "été à Noël"])
-def test_western_text_is_read_as_written(heading, encoding):
-    text = f"time,{heading}\n" + "2026-01-05 10:00:00,900\n" * 20
-    assert str(recognise(text.encode(encoding))) == text
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("layout", ["{}", "# {}\nweb:\n  listen_address: :9464\n", "time,{}\n" + "10:00,900\n" * 20])
+@pytest.mark.parametrize("words", ["Durchsatz ø €", "Größe", "latency (\u00b5s)", "été à Noël", "€", "\u2026"])
+def test_western_text_is_read_as_written(tmp_path, words, layout, encoding):
+    (tmp_path / "text").write_bytes(layout.format(words).encode(encoding))
+    assert read_text(tmp_path / "text", 1000) == layout.format(words)
 
 
 @pytest.mark.parametrize("schema", [1, 10, ord("{"), 2**31 - 1])

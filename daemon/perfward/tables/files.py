@@ -4,29 +4,18 @@ from __future__ import annotations
 
 import codecs
 import io
+import json
 import logging
 import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
 from perfward.errors import InputError, OperationError
 
-if TYPE_CHECKING:
-    from charset_normalizer import CharsetMatch
-
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # if several fit, the first
-
-
-def recognise(data: bytes) -> CharsetMatch | None:
-    """Bytes as text, which `str` gives, unless they make sense in none of the encodings."""
-    from charset_normalizer import from_bytes
-
-    # One step judges the start, where the headings are. Samples of the numbers below would outvote them.
-    matches = from_bytes(data, steps=1, threshold=0.3, cp_isolation=ENCODINGS, preemptive_behaviour=False)
-    return min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def open_input(path: Path) -> io.BufferedReader:
@@ -37,11 +26,15 @@ def open_input(path: Path) -> io.BufferedReader:
 
 
 def read_text(path: Path, limit: int) -> str:
+    from charset_normalizer import from_bytes  # slow to import, and JSON Lines need none of it
+
     with open_input(path) as file:
         data = file.read(limit + 1)
     if len(data) > limit:
         raise InputError(f"is larger than {limit // 2**20} MiB, the limit for this kind of file").at(path)
-    if (match := recognise(data)) is None:
+    # With no sample to score, only validity decides. Scoring takes some valid UTF-8 for Windows-1252.
+    match = from_bytes(data, steps=1, chunk_size=0, cp_isolation=ENCODINGS, preemptive_behaviour=False).best()
+    if match is None:
         raise InputError("is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8").at(path)
     if "\0" in (text := str(match)):
         raise InputError("is not a text file; export it as UTF-8 text").at(path)
@@ -52,8 +45,8 @@ def read_text(path: Path, limit: int) -> str:
 
 def read_lines(file: io.BufferedReader, limit: int) -> Iterator[tuple[int, bytes]]:
     """The numbered lines that are not blank, with UTF-16 as UTF-8. One longer than `limit` is cut just past it."""
-    if not (start := file.peek(4)[:4]).isascii() and (match := recognise(start)) and match.encoding == "utf_16":
-        text = io.TextIOWrapper(file, encoding=match.encoding, errors="replace")
+    if json.detect_encoding(file.peek(4)[:4]) == "utf-16":
+        text = io.TextIOWrapper(file, encoding="utf-16", errors="replace")
         yield from ((number, line.encode()) for number, line in enumerate(text, 1) if line.strip())
         return
     number = 0
