@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -25,6 +27,15 @@ class OperationError(Exception):
 
     def __str__(self) -> str:
         return visible(super().__str__())
+
+
+@contextmanager
+def located(source: object, line: int | None = None) -> Iterator[None]:
+    """Prefixes any `InputError` of the block with where it was found."""
+    try:
+        yield
+    except InputError as error:
+        raise error.at(source, line) from None
 
 
 def visible(text: str) -> str:

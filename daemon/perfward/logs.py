@@ -1,4 +1,7 @@
-"""One line per event on standard error: JSON for programs, or text on a terminal."""
+"""One line per event on standard error: JSON for programs, or text on a terminal.
+
+`logging` has no JSON format and no filter for repeats, and a library for either would be as long to configure.
+"""
 
 from __future__ import annotations
 

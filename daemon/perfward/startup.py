@@ -11,7 +11,6 @@ from perfward.config.file import read_secret
 from perfward.config.schema import Config
 from perfward.errors import InputError
 from perfward.fleet.catalog import Catalog, Entry, RequestEntry
-from perfward.model.times import read_duration
 from perfward.profiles.bundle_file import read_any_bundle
 from perfward.profiles.latency_steps import RequestBundle
 from perfward.signals.throughput.model import Model
@@ -45,13 +44,12 @@ def load_catalog(config: Config) -> Catalog:
         else:
             entries.append(Entry(model, binding.detector, binding.services, built))
     limits = config.limits
-    future, expiry = read_duration(limits.max_future, "max_future"), read_duration(limits.expire_after, "expire_after")
     return Catalog(
         tuple(entries),
         limits.exclude,
         limits.max_services,
-        future,
-        expiry,
+        limits.milliseconds("max_future"),
+        limits.milliseconds("expire_after"),
         request_entries=tuple(request_entries),
         sensitivities=config.sensitivity,
         policy=config.detector,

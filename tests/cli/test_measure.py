@@ -173,7 +173,7 @@ def test_someone_elses_file_is_not_continued(bed):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("pairs: 8", "pears: 8", "line 4: the plan cannot have 'pears'"),
+        ("pairs: 8", "pears: 8", "line 4: the plan has no field 'pears'"),
         ("pairs: 8", "pairs: 0", "line 4: `pairs` must be a whole number"),
         ("pairs: 8", "around: {threads: 3}", "line 4: threads '3' is not measured"),
         ("pairs: 8", "block_device: {device: x}", "exactly one of"),

@@ -13,7 +13,7 @@ import numpy as np
 import typer
 
 from perfward.cli.options import progress, refuse_to_overwrite
-from perfward.errors import InputError, OperationError
+from perfward.errors import OperationError, located
 from perfward.measure.plan import Plan, Values
 from perfward.measure.plan_file import read_plan
 from perfward.measure.results import Results
@@ -30,10 +30,8 @@ def measure(
 ) -> None:
     plan = read_plan(plan_file)
     refuse_to_overwrite([out], list(plan.files))
-    try:
+    with located(plan_file):
         runs = design(plan.space, plan.values, plan.pairs, plan.repeats, plan.seed, plan.around)
-    except InputError as error:
-        raise error.at(plan_file) from None
     results = Results(out, plan.space)
     if dry_run:
         left = results.remaining(runs)

@@ -1,4 +1,7 @@
-"""The configuration, from a YAML file, then `PERFWARD_*` variables, then flags. Later ones win."""
+"""The configuration, from a YAML file, then `PERFWARD_*` variables, then flags. Later ones win.
+
+msgspec coerces numbers. No library splits lists at commas, resolves paths against the file, and names a value's line.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,7 @@ import yaml
 from msgspec import inspect
 
 from perfward.config.schema import Config
-from perfward.errors import InputError, quoted
+from perfward.errors import InputError, located, quoted
 from perfward.model.space import SWITCH
 from perfward.tables.files import read_text
 from perfward.tables.yaml_file import Document, Node
@@ -42,10 +45,8 @@ def read_config(path: Path | None, environment: Mapping[str, str], flags: Mappin
         # Only names with a double underscore are ours: Kubernetes sets PERFWARD_PORT and the like.
         if name.startswith(PREFIX) and "__" in name:
             key = tuple(name.removeprefix(PREFIX).lower().split("__"))
-            try:
+            with located(name):
                 _put(data, key, _from_text(text, _kind_of(key), key, Path()))
-            except InputError as error:
-                raise error.at(name) from None
             origins[key] = name
     for name, value in flags.items():
         if value is not None:
@@ -169,16 +170,12 @@ def _from_node(
     if isinstance(kind, inspect.StructType | inspect.DictType) and not (key and isinstance(node, yaml.ScalarNode)):
         data = {}
         for name, name_node, child in document.mapping(node, ".".join(key) or "the configuration"):
-            try:
+            with document.locating(name_node):
                 field = _field(kind, name, key)
-            except InputError as error:
-                raise document.error(name_node, str(error)) from None
             data[name] = _from_node(document, child, field, (*key, name), origins, isinstance(kind, inspect.DictType))
         return data
     if isinstance(kind, inspect.VarTupleType) and not isinstance(node, yaml.ScalarNode):
         raise document.error(node, f"{'.'.join(key)} must be a list; start each entry with a dash")
     text = document.text(node, ".".join(key))
-    try:
+    with document.locating(node):
         return _from_text(text, kind, key, None if free else document.path.parent)
-    except InputError as error:
-        raise document.error(node, str(error)) from None

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -13,7 +12,7 @@ import yaml
 from perfward.errors import InputError, quoted
 from perfward.measure.plan import Attribute, BlockTarget, Command, CommandTarget, Plan, Values, WildFlyTarget
 from perfward.model.space import MAX_SETTINGS, Settings, Space
-from perfward.model.spelling import fold_name, to_number
+from perfward.model.spelling import to_number
 from perfward.model.times import read_duration
 from perfward.profiles.design import amounts_between
 from perfward.profiles.space_file import read_space
@@ -66,23 +65,10 @@ def read_plan(path: Path) -> Plan:
 class _Section:
     def __init__(self, document: Document, node: Node, what: str, keys: Sequence[str]) -> None:
         self.document, self.node, self.what = document, node, what
-        self.nodes: dict[str, Node] = {}
-        known = {fold_name(key): key for key in keys}
-        for name, key, value in document.mapping(node, what):
-            if (found := known.get(fold_name(name))) is None or found in self.nodes:
-                remedy = f"it takes {', '.join(keys)}, once each" if keys else "remove it"
-                raise document.error(key, f"{what} cannot have {quoted(name)}; {remedy}")
-            self.nodes[found] = value
+        self.nodes = document.fields(node, what, keys)
 
     def error(self, key: str, message: str) -> InputError:
         return self.document.error(self.nodes.get(key, self.node), message)
-
-    @contextmanager
-    def locating(self, key: str) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            raise self.error(key, str(error)) from None
 
     def section(self, key: str, keys: Sequence[str]) -> _Section:
         empty = yaml.MappingNode("", [], self.node.start_mark)
@@ -110,7 +96,7 @@ class _Section:
 
     def seconds(self, key: str, default: float, least: float) -> float:
         text = self.text(key) if key in self.nodes else f"{default}s"
-        with self.locating(key):
+        with self.document.locating(self.nodes.get(key, self.node)):
             seconds = 0 if text == "0" else read_duration(text, f"`{key}`") / 1000
         if not least <= seconds <= _LONGEST:
             raise self.error(key, f"`{key}` must be from {least}s to 7d")
@@ -135,7 +121,7 @@ def _values(top: _Section, space: Space) -> dict[str, Settings]:
         name = parameter.name
         if name not in ranges.nodes or len(ends := ranges.texts(name)) != 2:
             raise ranges.error(name, f"{name} is continuous, so `ranges` needs its ends, like `{name}: [4, 64]`")
-        with ranges.locating(name):
+        with top.document.locating(ranges.nodes[name]):
             low, high = map(parameter.read, ends)
             if parameter.geometric and min(low, high) == 0:
                 raise InputError(f"the range of {name} must lie above zero")
@@ -147,7 +133,7 @@ def _around(section: _Section, space: Space, values: dict[str, Settings]) -> Val
     around, discrete = {}, {p.name: p for p in space.discrete}
     for name in section.nodes:
         text = section.text(name)
-        with section.locating(name):
+        with section.document.locating(section.nodes[name]):
             around[name] = discrete[name].read(text) if name in discrete else to_number(text, name)
             if around[name] not in values[name]:
                 raise InputError(f"{name} {quoted(text)} is not measured; use one of {quoted(list(values[name]), 200)}")

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from perfward.errors import InputError, OperationError, quoted
+from perfward.errors import InputError, OperationError, located, quoted
 from perfward.measure.block_device import BlockDeviceDriver
 from perfward.measure.command import CommandDriver
 from perfward.measure.driver import Driver, Snapshot
@@ -27,14 +27,12 @@ class Interrupted(BaseException):
 
 
 def driver_for(plan: Plan) -> Driver:
-    try:
+    with located(plan.files[0]):
         if isinstance(plan.target, CommandTarget):
             return CommandDriver(plan, plan.target)
         if isinstance(plan.target, WildFlyTarget):
             return WildFlyDriver(plan, plan.target)
         return BlockDeviceDriver(plan, plan.target)
-    except InputError as error:
-        raise error.at(plan.files[0]) from None
 
 
 class Runner:

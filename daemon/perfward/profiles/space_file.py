@@ -8,7 +8,7 @@ from typing import Literal
 
 import yaml
 
-from perfward.errors import InputError, quoted
+from perfward.errors import quoted
 from perfward.model.space import (
     MAX_PARAMETERS,
     MAX_SETTINGS,
@@ -20,7 +20,7 @@ from perfward.model.space import (
     Settings,
     Space,
 )
-from perfward.model.spelling import fold_name, plain_number, tidy, to_number
+from perfward.model.spelling import fold_name, plain_number, tidy
 from perfward.tables.yaml_file import Document, Node
 
 _KINDS = ("choices", "levels", "factor", "step")
@@ -31,7 +31,7 @@ _VERSION = re.compile(r"\d+\.\d*[1-9]0+")  # 10.10 is not 10.1
 
 def read_space(path: Path) -> Space:
     document = Document(path)
-    fields = _fields(document, document.root, "the space", ("name", "unit", "saturation", "parameters"))
+    fields = document.fields(document.root, "the space", ("name", "unit", "saturation", "parameters"))
     if "parameters" not in fields:
         raise document.error(document.root, "`parameters` is missing; list each with its role and its settings")
     parameters: dict[str, Parameter] = {}
@@ -51,17 +51,8 @@ def read_space(path: Path) -> Space:
     return Space(name, unit, tuple(parameters.values()), "loss" if saturation == "loss" else "normal")
 
 
-def _fields(document: Document, node: Node, what: str, known: tuple[str, ...]) -> dict[str, Node]:
-    fields = {}
-    for name, key, value in document.mapping(node, what):
-        if fold_name(name) not in known:
-            raise document.error(key, f"{what} has no field {quoted(name)}; use {', '.join(known)}")
-        fields[fold_name(name)] = value
-    return fields
-
-
 def _parameter(document: Document, name: str, node: Node) -> Parameter:
-    fields = _fields(document, node, name, ("role", *_KINDS, "demand"))
+    fields = document.fields(node, name, ("role", *_KINDS, "demand"))
     role = _ROLES.get(document.text(fields["role"], "`role`").lower()) if "role" in fields else None
     if role is None:
         raise document.error(fields.get("role", node), f"{name} needs `role: config` or `role: workload`")
@@ -74,11 +65,7 @@ def _parameter(document: Document, name: str, node: Node) -> Parameter:
     kind, value = kinds[0], fields[kinds[0]]
     if kind in ("choices", "levels"):
         return Discrete(name, role, _settings(document, name, value), kind == "levels", demand)
-    text = document.text(value, f"`{kind}`")
-    try:
-        size = to_number(text, f"`{kind}`")
-    except InputError as error:
-        raise document.error(value, str(error)) from None
+    size = document.number(value, f"`{kind}`")
     if not (1.01 <= size <= 1e6 if kind == "factor" else 1e-12 <= size <= 1e18):
         raise document.error(value, f"`{kind}` must be {'from 1.01 to a million' if kind == 'factor' else 'above 0'}")
     if demand and kind == "step":

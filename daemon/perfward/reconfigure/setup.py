@@ -13,19 +13,19 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from perfward.backends.sqlite import trail as sqlite_actions
+from perfward.backends.sqlite.database import ACTIONS
+from perfward.backends.sqlite.trail import SqliteActions
 from perfward.config import reconfiguration as section
 from perfward.config.file import read_secret
 from perfward.config.schema import Config
 from perfward.diagnosis.readers.zones_file import read_zones
-from perfward.errors import InputError, OperationError, quoted
+from perfward.errors import InputError, OperationError, located, quoted
 from perfward.fleet.catalog import Catalog, no_bundle
 from perfward.fleet.coordination import Coordination
 from perfward.fleet.ledger import Action
 from perfward.fleet.status import DaemonStatus
 from perfward.model.settings import read_setting
 from perfward.model.space import Setting, Space
-from perfward.model.times import read_duration
 from perfward.reconfigure.actuators import playbook, webhook
 from perfward.reconfigure.actuators.job import Job
 from perfward.reconfigure.coordinator import RETRY_SECONDS, Channel, Coordinator
@@ -67,12 +67,10 @@ def load_reconfiguring(config: section.Reconfiguration, catalog: Catalog) -> Rec
     rules: list[Rule] = []
     actuators: dict[tuple[str, str], section.Actuator] = {}
     for service in config.services:
-        try:
+        with located(f"reconfiguration of {quoted(service.name)}"):
             if hiding := next((rule for rule in rules if fnmatchcase(service.name, rule.match)), None):
                 raise InputError(f"{quoted(hiding.match)} comes first and matches it; put the narrower name first")
             rules.append(_rule(service, catalog))
-        except InputError as error:
-            raise error.at(f"reconfiguration of {quoted(service.name)}") from None
         used = [*service.controls, *filter(None, [service.raise_logs])]
         actuators |= {(service.name, _target(actuator)): actuator for actuator in used}
     return Reconfiguring(Rules(_pace(config), tuple(rules)), actuators)
@@ -80,9 +78,7 @@ def load_reconfiguring(config: section.Reconfiguration, catalog: Catalog) -> Rec
 
 async def coordinate(status: DaemonStatus, config: Config, current: Callable[[], Reconfiguring]) -> None:
     """Until cancelled. Nothing is created until a service has controls, and no failure here ends the daemon."""
-    kept = config.embedded is not None and await asyncio.to_thread(
-        Path(config.embedded.state, sqlite_actions.NAME).exists
-    )
+    kept = config.embedded is not None and await asyncio.to_thread(Path(config.embedded.state, ACTIONS).exists)
     while not (kept or current().actuators):  # noqa: ASYNC110
         await asyncio.sleep(1)
     waiting = status.coordination = Coordination()
@@ -108,7 +104,7 @@ async def coordinate(status: DaemonStatus, config: Config, current: Callable[[],
 def _open(status: DaemonStatus, config: Config) -> Channel:
     if config.kafka is None:
         assert config.embedded is not None
-        return sqlite_actions.SqliteActions(Path(config.embedded.state))
+        return SqliteActions(Path(config.embedded.state))
     from perfward.backends.kafka.clients import Connection
     from perfward.backends.kafka.trail import KafkaActions
 
@@ -133,13 +129,13 @@ def _rule(service: section.Service, catalog: Catalog) -> Rule:
         service.verify_windows,
         tuple(controls),
         logs,
-        read_duration(raising.duration, "duration") if raising else 0,
+        raising.milliseconds("duration") if raising else 0,
         tuple(read_zones(Path(service.zones_file), space)) if service.zones_file and space else (),
     )
 
 
 def _pace(config: section.Service | section.Reconfiguration) -> Pace:
-    return Pace(read_duration(config.cooldown, "cooldown"), config.budget)
+    return Pace(config.milliseconds("cooldown"), config.budget)
 
 
 def _allowed(control: section.Control, space: Space | None) -> dict[str, tuple[Setting, ...]]:
@@ -167,7 +163,7 @@ def _control(actuator: section.Actuator, allow: dict[str, tuple[Setting, ...]]) 
         raise InputError("raise_logs needs a playbook, which can read the level that is to be restored")
     elif actuator.token_file:
         read_secret(actuator.token_file)
-    return Control(_target(actuator), allow, read_duration(actuator.timeout, "timeout"))
+    return Control(_target(actuator), allow, actuator.milliseconds("timeout"))
 
 
 def _target(actuator: section.Actuator) -> str:

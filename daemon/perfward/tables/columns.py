@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from perfward.errors import InputError, quoted
+from perfward.errors import InputError, located, quoted
 from perfward.model.arrays import Floats
 from perfward.model.spelling import marked_number, plain_number
 from perfward.tables import delimited as tables
@@ -168,10 +168,8 @@ class Columns:
         dates, known = Dates(heading, cells), {}
         for row, cell in enumerate(cells):
             if cell not in known:
-                try:
+                with located(self.path, self.lines[row]):
                     known[cell] = dates.read(cell)
-                except InputError as error:
-                    raise self.error(str(error), row) from None
         return np.array([known[cell] for cell in cells], dtype=np.int64)
 
     def times_of_day(self) -> str | None:

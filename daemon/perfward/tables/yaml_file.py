@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import yaml
 
-from perfward.errors import InputError, quoted, visible
+from perfward.errors import InputError, located, quoted, visible
+from perfward.model.spelling import fold_name, to_number
 from perfward.tables.files import read_text
 
 MAX_BYTES = 2**20
@@ -39,6 +42,9 @@ class Document:
     def error(self, node: Node, message: str) -> InputError:
         return InputError(message).at(self.path, node.start_mark.line + 1)
 
+    def locating(self, node: Node) -> AbstractContextManager[None]:
+        return located(self.path, node.start_mark.line + 1)
+
     def mapping(self, node: Node, what: str) -> list[tuple[str, Node, Node]]:
         """Each key's text, its node, and its value's node. What `<<` merges in yields to the mapping's own keys."""
         if not isinstance(node, yaml.MappingNode):
@@ -56,6 +62,23 @@ class Document:
                 raise self.error(key, f"{quoted(name)} appears twice in {what}; remove one")
             entries[name.casefold()] = name, key, value
         return list((merged | entries).values())
+
+    def fields(self, node: Node, what: str, known: Sequence[str]) -> dict[str, Node]:
+        """A mapping's values, by the known name that each key is a spelling of."""
+        names, found = {fold_name(name): name for name in known}, {}
+        for written, key, value in self.mapping(node, what):
+            if (name := names.get(fold_name(written))) is None:
+                remedy = f"use {', '.join(known)}" if known else "remove it"
+                raise self.error(key, f"{what} has no field {quoted(written)}; {remedy}")
+            if name in found:
+                raise self.error(key, f"{quoted(written)} appears twice in {what}; remove one")
+            found[name] = value
+        return found
+
+    def number(self, node: Node, what: str) -> float:
+        text = self.text(node, what)
+        with self.locating(node):
+            return to_number(text, what)
 
     def text(self, node: Node, what: str) -> str:
         if not isinstance(node, yaml.ScalarNode):

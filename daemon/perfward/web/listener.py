@@ -1,6 +1,6 @@
 """Accept connections, but no more than the process has files for, and end those that have stalled.
 
-aiohttp waits for ever for the rest of a request, and asyncio logs a traceback whenever it cannot accept.
+aiohttp has no cap on connections and no deadline for a body, and asyncio logs a traceback whenever it cannot accept.
 """
 
 from __future__ import annotations

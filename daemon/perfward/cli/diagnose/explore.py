@@ -15,7 +15,7 @@ from perfward.diagnosis import explore as exploring
 from perfward.diagnosis import releases
 from perfward.diagnosis.explore import SIGNIFICANT, Finding, Method
 from perfward.diagnosis.plots.expectations import draw_findings
-from perfward.errors import InputError
+from perfward.errors import InputError, located
 from perfward.model.space import Run, Setting, Space
 from perfward.profiles.bundle import Bundle
 from perfward.profiles.bundle_file import read_bundle
@@ -41,10 +41,8 @@ def explore(
     space, about = bundle.space, f"{measurements.name}, by {method if method != 'raw' else 'raw difference'}"
     runs = read_measurements(measurements, space, decimal)
     if compare:
-        try:
+        with located(measurements):
             comparison = releases.pair_up(space, runs, *compare)
-        except InputError as error:
-            raise error.at(measurements) from None
         findings = releases.compare(bundle, comparison, method)
         typical = 100 * (median(new.throughput / old.throughput for old, new in comparison.pairs) - 1)
         about += (

@@ -19,7 +19,7 @@ from perfward.diagnosis.readers.judged_windows import read_judged
 from perfward.diagnosis.readers.zones_file import zone_record
 from perfward.diagnosis.releases import pair_up
 from perfward.diagnosis.zones import Among, find_zones, trailing
-from perfward.errors import InputError
+from perfward.errors import InputError, located
 from perfward.model.space import Run, Space
 from perfward.model.spelling import fold_name
 from perfward.profiles.bundle import Bundle
@@ -112,9 +112,7 @@ def _measured(
         findings = survey(bundle, runs, "bound", path)
         return [_Sample(f.target, f.expected or math.nan, f.p_value <= SIGNIFICANT) for f in findings], "one another"
     assert compare
-    try:
+    with located(path):
         comparison = pair_up(space, runs, *compare)
-    except InputError as error:
-        raise error.at(path) from None
     source = f"{comparison.parameter.name} {comparison.old}"
     return [_Sample(new, old.throughput) for old, new in comparison.pairs], source

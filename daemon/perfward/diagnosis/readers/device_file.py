@@ -10,7 +10,6 @@ import yaml
 from perfward.bundled import bundled
 from perfward.diagnosis.io_model import Device, Seek
 from perfward.errors import InputError, quoted
-from perfward.model.spelling import fold_name, to_number
 from perfward.tables.yaml_file import Document, Node
 
 
@@ -26,22 +25,13 @@ def read_device(path: Path) -> Device:
     document = Document(path)
 
     def fields(node: Node, what: str, known: tuple[str, ...], needed: tuple[str, ...]) -> dict[str, Node]:
-        entries = document.mapping(node, what)
-        for name, key, _ in entries:
-            if fold_name(name) not in known:
-                raise document.error(key, f"{what} has no field {quoted(name)}; use {', '.join(known)}")
-        found = {fold_name(name): value for name, _, value in entries}
+        found = document.fields(node, what, known)
         if missing := [name for name in needed if name not in found]:
             raise document.error(node, f"{what} lacks {', '.join(missing)}; add it")
         return found
 
     def number(node: Node, name: str, low: float, high: float = 1e9) -> float:
-        text = document.text(node, f"`{name}`")
-        try:
-            value = to_number(text, f"`{name}`")
-        except InputError as error:
-            raise document.error(node, str(error)) from None
-        if not low <= value <= high:
+        if not low <= (value := document.number(node, f"`{name}`")) <= high:
             raise document.error(node, f"`{name}` must be from {low:g} to {high:g}, not {value:g}")
         return value
 

@@ -8,7 +8,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from perfward.diagnosis.io_model import Scheduler, Workload
-from perfward.errors import InputError, quoted
+from perfward.errors import InputError, located, quoted
 from perfward.model.arrays import Floats
 from perfward.model.space import SWITCH
 from perfward.model.spelling import fold_name, marked_number, to_number
@@ -61,10 +61,8 @@ def read_workloads(table: Columns, constants: Sequence[str]) -> tuple[list[Workl
         if name in headings:
             raise table.error(f"has a column for {name}; remove it, or remove --set {name}")
         fixed[name] = value.strip()
-    try:
+    with located("--set"):
         _workload({"concurrency": 1.0, "stream_kb": 1e12} | fixed)
-    except InputError as error:
-        raise error.at("--set") from None
     for name in ("concurrency", "stream_kb"):
         if name not in headings and name not in fixed:
             raise table.error(f"no column for {name}; add one, or pass --set {name}=VALUE")

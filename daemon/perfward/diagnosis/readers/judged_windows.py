@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from perfward.errors import InputError, quoted
+from perfward.errors import InputError, located, quoted
 from perfward.model.space import Run, Space
 from perfward.model.spelling import to_number
 from perfward.model.times import read_time
@@ -28,14 +28,12 @@ def read_judged(
     """Windows with no verdict, with an `unknown` one, or that span a change are left out."""
     known: dict[tuple[str, int], tuple[float, bool]] = {}
     for line, verdict in _verdicts(verdicts):
-        try:
+        with located(verdicts, line):
             if (status := verdict.get("status")) not in ("normal", "anomalous", "unknown"):
                 raise InputError("is not a verdict; give the file that `perfward replay --out` wrote")
             if status != "unknown":
                 key = str(verdict["service"]), read_time(verdict.get("start"), "start")
                 known[key] = to_number(verdict.get("expected"), "expected"), status == "anomalous"
-        except InputError as error:
-            raise error.at(verdicts, line) from None
     services = sorted({name for name, _ in known})
     if not services:
         raise InputError("holds no verdict with an expectation; replay a longer history").at(verdicts)
@@ -68,7 +66,5 @@ def _verdicts(path: Path) -> Iterator[tuple[int, records.Fields]]:
         return
     with open_input(path) as file:
         for line, message in read_lines(file, records.MAX_BYTES):
-            try:
+            with located(path, line):
                 yield line, records.read_fields(message)
-            except InputError as error:
-                raise error.at(path, line) from None

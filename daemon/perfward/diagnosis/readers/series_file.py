@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perfward.diagnosis.series import Recorded, Series
-from perfward.errors import InputError, quoted
+from perfward.errors import InputError, located, quoted
 from perfward.model.spelling import tidy
 from perfward.model.times import read_time, timestamp
 from perfward.tables.columns import Columns
@@ -109,13 +109,11 @@ def _from_windows(path: Path) -> list[Recorded]:
     configs: dict[str, dict[int, records.Fields]] = defaultdict(dict)
     with open_input(path) as file:
         for line, message in read_messages(path, file, []):
-            try:
+            with located(path, line):
                 record = records.read_fields(message)
                 if isinstance(config := record.get("config"), dict):
                     config = {name: tidy(v) if isinstance(v, float) else v for name, v in config.items()}
                     configs[record["service"]].setdefault(read_time(record.get("start"), "start"), config)
-            except InputError as error:
-                raise error.at(path, line) from None
     found = []
     for service, windows in configs.items():
         for (_, old), (time, new) in pairwise(sorted(windows.items())):
