@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from functools import partial
 from typing import NamedTuple
 
@@ -91,8 +92,7 @@ def check_group(connection: Connection) -> None:
 
 
 def _read(connection: Connection, topic: str) -> None:
-    reader = Consumer(connection.reader(log_level=0))
-    try:
+    with closing(Consumer(connection.reader(log_level=0))) as reader:
         reader.assign([TopicPartition(topic, 0, OFFSET_BEGINNING)])
         while (event := reader.poll(TIMEOUT)) is not None:
             if (error := event.error()) is None or error.code() == KafkaError._PARTITION_EOF:
@@ -102,8 +102,6 @@ def _read(connection: Connection, topic: str) -> None:
             if error.code() not in DENIED:
                 raise KafkaException(error)
         raise OperationError("partition 0 does not answer; check that it has a leader")
-    finally:
-        reader.close()
 
 
 def _transact(connection: Connection) -> None:

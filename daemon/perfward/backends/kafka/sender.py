@@ -26,12 +26,8 @@ class Sender:
     """After an error, make a new one."""
 
     def __init__(self, connection: Connection) -> None:
-        self._config, cluster = connection.config, Cluster(connection)
-        name = self._config.topics.windows
-        cluster.brokers()
-        if (topic := cluster.find(name)) is None:
-            raise OperationError(f"there is no topic {name}; start the daemon first, or pass its --config")
-        self.partitions = topic.partitions
+        self._config = connection.config
+        self.partitions = _partitions(connection, self._config.topics.windows)
         timeout = int(1000 * TIMEOUT)
         self._producer = Producer(connection.settings(enable_idempotence=True, message_timeout_ms=timeout, log_level=0))
 
@@ -58,15 +54,20 @@ class Sender:
 
 def services(connection: Connection) -> dict[str, Labels]:
     """Every stored service, with the labels of its windows."""
-    cluster, name = Cluster(connection), connection.config.topics.state
-    cluster.brokers()
-    if (topic := cluster.find(name)) is None:
-        raise OperationError(f"there is no topic {name}; start the daemon first, or pass its --config")
+    name = connection.config.topics.state
     stored: dict[str, bytes | None] = {}
-    for record in read_to_end(connection, name, range(topic.partitions)):
+    for record in read_to_end(connection, name, range(_partitions(connection, name))):
         if (key := record.key() or b"").startswith(b"latest "):
             stored[key.partition(b" ")[2].decode(errors="replace")] = record.value()
     return {service: _labels(service, latest) for service, latest in stored.items() if latest}
+
+
+def _partitions(connection: Connection, name: str) -> int:
+    cluster = Cluster(connection)
+    cluster.brokers()
+    if (topic := cluster.find(name)) is None:
+        raise OperationError(f"there is no topic {name}; start the daemon first, or pass its --config")
+    return topic.partitions
 
 
 def _labels(service: str, latest: bytes) -> Labels:

@@ -36,6 +36,16 @@ def explained(path: Path, what: str, error: sqlite3.Error) -> OperationError:
     return OperationError(f"{path}: {what} ({error}); {_REMEDIES.get(code, 'check its owner and permissions')}")
 
 
+@contextmanager
+def explaining(path: Path, what: str) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise explained(path, what, error) from None
+    except OSError as error:
+        raise OperationError(f"{path}: {what} ({error.strerror}); check its owner and permissions") from None
+
+
 def exists(path: Path) -> bool:
     """SQLite would take an emptied file, or a log that has lost its file, for a new database."""
     if path.exists():

@@ -6,12 +6,13 @@ import logging
 import sqlite3
 import zlib
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from itertools import groupby
 from pathlib import Path
 from typing import Literal
 
 from perfward.backends.sqlite import database
+from perfward.backends.sqlite.database import explaining
 from perfward.backends.sqlite.folder import finish_import, import_waits, lock
 from perfward.errors import OperationError, quoted
 
@@ -107,16 +108,16 @@ class SqliteStore:
 
     def services(self) -> Iterator[tuple[str, dict[str, bytes]]]:
         """After a check of the whole file."""
-        with self._explaining("cannot be read"):
+        with explaining(self._path, "cannot be read"):
             check(self._db, self._path)
             yield from services(self._db)
 
     def parts(self, service: str) -> dict[str, bytes]:
-        with self._explaining("cannot be read"):
+        with explaining(self._path, "cannot be read"):
             return dict(self._db.execute("SELECT part, value FROM state WHERE service = ?", (service,)))
 
     def commit(self, parts: Parts, journals: dict[Journal, Entries]) -> None:
-        with self._explaining("nothing was stored, so send it again"), self._db as db:
+        with explaining(self._path, "nothing was stored, so send it again"), self._db as db:
             write(db, parts)
             for name, entries in journals.items():
                 added = db.executemany(f"INSERT INTO {name} (service, json) VALUES (?, ?)", entries).rowcount
@@ -126,7 +127,7 @@ class SqliteStore:
 
     def read(self, journal: Journal, after: int, service: str | None) -> Generator[tuple[int, bytes]]:
         """Safe from any thread, while batches are written."""
-        with self._explaining("cannot be read"), closing(database.connect(self._path, read_only=True)) as db:
+        with explaining(self._path, "cannot be read"), closing(database.connect(self._path, read_only=True)) as db:
             wanted = "id > ? AND (? IS NULL OR service = ?) AND length(json)"
             yield from db.execute(
                 f"SELECT id, json FROM {journal} WHERE {wanted} ORDER BY id", (after, service, service)
@@ -134,7 +135,7 @@ class SqliteStore:
 
     def _open(self) -> None:
         finish_import(self._folder)
-        with self._explaining("cannot be opened"):
+        with explaining(self._path, "cannot be opened"):
             if not database.exists(self._path):
                 log.info("there is no stored state, so every service starts afresh", extra={"file": str(self._path)})
                 database.create(self._path, SCHEMA)
@@ -145,12 +146,3 @@ class SqliteStore:
             except BaseException:
                 self._db.close()
                 raise
-
-    @contextmanager
-    def _explaining(self, what: str) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.Error as error:
-            raise database.explained(self._path, what, error) from None
-        except OSError as error:
-            raise OperationError(f"{self._path}: {what} ({error.strerror}); check its owner and permissions") from None

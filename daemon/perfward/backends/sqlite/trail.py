@@ -13,7 +13,6 @@ from perfward.backends.sqlite import database
 from perfward.errors import OperationError
 from perfward.fleet.ledger import REPLACED, Event, Message, read_event
 
-NAME = database.ACTIONS
 SCHEMA = "CREATE TABLE events (number INTEGER PRIMARY KEY, json TEXT NOT NULL)"
 
 
@@ -22,21 +21,21 @@ def events(db: sqlite3.Connection, path: Path) -> list[bytes]:
     return [text.encode() for (text,) in db.execute("SELECT json FROM events ORDER BY number").fetchall()]
 
 
+def insert(db: sqlite3.Connection, event: Event) -> None:
+    db.execute("INSERT INTO events VALUES (?, ?)", (event.number, msgspec.json.encode(event).decode()))
+
+
 class SqliteActions:
     def __init__(self, folder: Path) -> None:
-        self._path = folder / NAME
+        self._path = folder / database.ACTIONS
         self._inbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
-        try:
+        with database.explaining(self._path, "cannot be opened"):
             if not database.exists(self._path):
                 database.create(self._path, SCHEMA)
             self._inode = self._path.stat().st_ino
             self._db = database.connect(self._path)
             self._db.execute("PRAGMA synchronous = EXTRA")
             rows = events(self._db, self._path)
-        except sqlite3.Error as error:
-            raise database.explained(self._path, "cannot be opened", error) from None
-        except OSError as error:
-            raise OperationError(f"{self._path}: cannot be opened ({error.strerror})") from None
         for row in rows:
             self._inbox.put(read_event(row, str(self._path)))
 
@@ -58,11 +57,8 @@ class SqliteActions:
         raise OperationError(REPLACED)
 
     def append(self, event: Event) -> None:
-        try:
-            with self._db as db:
-                db.execute("INSERT INTO events VALUES (?, ?)", (event.number, msgspec.json.encode(event).decode()))
-        except sqlite3.Error as error:
-            raise database.explained(self._path, "cannot be written", error) from None
+        with database.explaining(self._path, "cannot be written"), self._db as db:
+            insert(db, event)
 
     def close(self) -> None:
         self._db.close()

@@ -11,8 +11,6 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-import msgspec
-
 from perfward.backends.archive import Archive, Item, StoredService, occupied, stored_event
 from perfward.backends.sqlite import database, store, trail
 from perfward.backends.sqlite.database import ACTIONS, STATE
@@ -54,20 +52,17 @@ def replace(folder: Path, archive: Archive, force: bool) -> None:
 
 
 def _stored(folder: Path, checked: bool) -> Iterator[Item]:
-    try:
-        if database.exists(path := folder / STATE):
-            with database.reading(path) as db:
-                db.execute("BEGIN")
-                store.check_version(db, path)
-                if checked:
-                    store.check(db, path)
-                yield from (StoredService(name, parts) for name, parts in store.services(db))
-        if database.exists(path := folder / ACTIONS):
-            with database.reading(path) as db:
-                rows = trail.events(db, path)
-            yield from (stored_event(row, str(path)) for row in rows)
-    except sqlite3.Error as error:
-        raise database.explained(path, "cannot be read", error) from None
+    if database.exists(path := folder / STATE):
+        with database.explaining(path, "cannot be read"), database.reading(path) as db:
+            db.execute("BEGIN")
+            store.check_version(db, path)
+            if checked:
+                store.check(db, path)
+            yield from (StoredService(name, parts) for name, parts in store.services(db))
+    if database.exists(path := folder / ACTIONS):
+        with database.explaining(path, "cannot be read"), database.reading(path) as db:
+            rows = trail.events(db, path)
+        yield from (stored_event(row, str(path)) for row in rows)
 
 
 def _holds_state(folder: Path) -> bool:
@@ -91,8 +86,8 @@ def _write(folder: Path, archive: Archive) -> None:
     if archive.events:
         database.create(folder / ACTIONS, trail.SCHEMA)
         with closing(database.connect(folder / ACTIONS)) as db, db:
-            rows = [(event.number, msgspec.json.encode(event).decode()) for event in archive.events]
-            db.executemany("INSERT INTO events VALUES (?, ?)", rows)
+            for event in archive.events:
+                trail.insert(db, event)
 
 
 def _hand_over(folder: Path) -> None:
