@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
-from statistics import NormalDist
 
 import numpy as np
+import scipy  # which loads its slow parts when they are first used
 
 from perfward.model.arrays import Floats
 from perfward.profiles.bound import SMALLEST_P, Bound, fold
@@ -31,8 +31,8 @@ class Paths:
         if len(repeats := np.array(bundle.repeats)) >= MIN_PAIRS:
             self._repeat = Profile(Distribution(np.r_[repeats, -repeats]), "measured")
         else:
-            normal = NormalDist(0, ASSUMED_REPEAT)
-            self._repeat = Profile(Distribution([normal.inv_cdf(i / 100) for i in range(1, 100)]), "assumed")
+            normal = ASSUMED_REPEAT * scipy.special.ndtri(np.arange(1, 100) / 100)
+            self._repeat = Profile(Distribution(normal), "assumed")
         self._bound = lru_cache(maxsize=4096)(self._fold)
         self._atoms = cache(self._quantiles)
         self.summary = cache(self._summary)

@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # which loads its slow parts when they are first used
 from numpy.typing import NDArray
 
 from perfward.diagnosis.changepoints import State, percent, segment, steady_states
@@ -141,10 +142,8 @@ def _beyond_chance(changes: int, within: int, span: int) -> int:
     """The size of a group that this many changes would be unlikely to form if they fell at random times."""
     if changes < 2:
         return 2
-    from scipy.special import pdtrc  # slow to import, and one series never needs it
-
     rate = changes * min((within + 1) / (span + 1), 1.0)
     others = max(math.floor(rate), 1)
-    while changes * pdtrc(others - 1, rate) > 0.5:
+    while changes * scipy.special.pdtrc(others - 1, rate) > 0.5:
         others += 1
     return others + 1
