@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 from perfward.backends.kafka.clients import Connection, owner
-from perfward.backends.kafka.trail import KafkaActions
+from perfward.backends.kafka.trail import KafkaTrail
 from perfward.config.file import read_config
 from perfward.config.reconfiguration import Actuator
 from perfward.errors import OperationError
@@ -202,7 +202,7 @@ def test_a_former_coordinator_cannot_write(broker, bundle, tmp_path):
     def lead(channel):
         eventually(lambda: received.extend(channel.receive(0.1)) or channel.leads(), "the lead")
 
-    with closing(KafkaActions(connection, lambda: True)) as old, closing(KafkaActions(connection, lambda: True)) as new:
+    with closing(KafkaTrail(connection, lambda: True)) as old, closing(KafkaTrail(connection, lambda: True)) as new:
         lead(old)
         old.append(stopped := Event("stopped", 1, number=1, version=1))
         lead(new)

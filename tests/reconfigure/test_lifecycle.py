@@ -8,7 +8,7 @@ import pytest
 from perfward.fleet.ledger import RUNS, Command, Event, Ledger
 from perfward.model.times import HOUR
 from perfward.reconfigure.lifecycle import Result, Situation, after_run, decide
-from perfward.reconfigure.starting import obey
+from perfward.reconfigure.starting import answer_command
 from perfward.service.advice.report import READINGS
 from perfward.service.advice.rules import Control, Pace, Rule, Rules
 from tests.support.single import Single, served
@@ -76,7 +76,9 @@ class World:
                 self.record(after_run(self.situation(), action, result))
 
     def command(self, kind, subject=""):
-        self.record(obey(self.ledger, Command(kind, str(len(self.ledger.events)), subject), self.situation().now))
+        self.record(
+            answer_command(self.ledger, Command(kind, str(len(self.ledger.events)), subject), self.situation().now)
+        )
         self.settle()
 
     def crash(self):

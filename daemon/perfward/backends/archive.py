@@ -69,7 +69,7 @@ def stored_event(stored: bytes, place: str) -> StoredEvent:
     return StoredEvent(read_event(stored, place))
 
 
-def occupied(place: object) -> InputError:
+def already_holds_state(place: object) -> InputError:
     return InputError("already holds state, so nothing was imported; pass --force to replace all of it").at(place)
 
 

@@ -27,7 +27,8 @@ def gate(
     daemon: DaemonClient,
     service: Annotated[str, typer.Argument(metavar="SERVICE")],
     release: Annotated[
-        str | None, typer.Option(help="As the service's windows name it. [default: with --wait, the next to begin]")
+        str | None,
+        typer.Option(help="The release's name in the service's windows. [default: with --wait, the next release]"),
     ] = None,
     wait: Annotated[
         str, typer.Option(metavar="DURATION", help="How long to wait for a result, such as 1h.", show_default=False)

@@ -36,7 +36,7 @@ def measure(
     if dry_run:
         left = results.remaining(runs)
         print("".join(f"{_spelled(values)}\n" for values in left), end="")
-        _say(_outlook(plan, runs, left))
+        _say(_work_left(plan, runs, left))
         return
     driver = driver_for(plan)
     runner = Runner(plan.space, driver, results)
@@ -45,7 +45,7 @@ def measure(
             if runner.recover():
                 _say(f"Restored the settings that an earlier measurement left on {driver.target}.")
             if left := results.remaining(runs):
-                _say(f"Measuring {driver.target}. {_outlook(plan, runs, left)}")
+                _say(f"Measuring {driver.target}. {_work_left(plan, runs, left)}")
                 with progress("Measuring", len(runs)) as update:
                     runner.run(left, _reporter(len(runs), len(left), update))
     except Interrupted as stop:
@@ -73,7 +73,7 @@ def _span(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
-def _outlook(plan: Plan, runs: Sequence[Values], left: Sequence[Values]) -> str:
+def _work_left(plan: Plan, runs: Sequence[Values], left: Sequence[Values]) -> str:
     conditions = len({tuple(values.values()) for values in runs})
     done = f", of which {len(runs) - len(left)} are done" if len(left) < len(runs) else ""
     load = _span(len(left) * (plan.warm_up + plan.duration))

@@ -37,7 +37,7 @@ def build(
     space: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE", help="The space, in YAML. Request windows need none; it would choose among their settings."
+            metavar="FILE", help="The space, in YAML. For request windows it is optional, and limits the settings used."
         ),
     ] = None,
     decimal: Decimal = None,
@@ -64,7 +64,7 @@ def build(
             update("Learning what changes cost", 0)
             if not any(window.config for window in windows):
                 raise InputError(
-                    "no request window has a `config`, so there are no changes to learn from; none is needed"
+                    "no request window has a `config`, so there are no changes to learn from; run with no bundle"
                 )
             bundle = train_steps(sorted(windows, key=lambda window: window.start), parsed.names if parsed else ())
             summary = step_view.summary(bundle)

@@ -13,7 +13,7 @@ from perfward.errors import InputError
 from perfward.model.space import Amounts, Cell, Run, Space, moved
 from perfward.profiles import pairing
 from perfward.profiles.bundle import Bundle, Point, StepProfile
-from perfward.profiles.outliers import usual
+from perfward.profiles.outliers import without_outliers
 from perfward.profiles.surface_fit import MAX_POINTS, MIN_SETTINGS, fit_surface, spread_out
 
 MAX_RATIOS = 2000  # per profile; more are thinned to evenly spaced ranks
@@ -40,7 +40,7 @@ def build_bundle(space: Space, runs: Sequence[Run], history: Sequence[Sequence[R
         for axis, continuous in enumerate(space.continuous):
             ratios[continuous.name, None] += pairing.continuous_ratios(groups, axis)
     if space.saturation == "loss" and not runs:
-        ratios = {step: usual(found) for step, found in ratios.items()}
+        ratios = {step: without_outliers(found) for step, found in ratios.items()}
 
     # Services differ in size, so their levels cannot share a surface. The richest source supplies it.
     richest = list(max(sources, key=len).items())
@@ -57,11 +57,11 @@ def build_bundle(space: Space, runs: Sequence[Run], history: Sequence[Sequence[R
         steps=tuple(StepProfile(name, step, _thinned(found)) for (name, step), found in ratios.items() if found),
         repeats=_thinned(repeats),
         points=points,
-        surface=fit_surface(space, points) if _speaks_for_all(space, sources, points) else None,
+        surface=fit_surface(space, points) if _surface_fits_all_services(space, sources, points) else None,
     )
 
 
-def _speaks_for_all(space: Space, sources: list[pairing.Groups], points: tuple[Point, ...]) -> bool:
+def _surface_fits_all_services(space: Space, sources: list[pairing.Groups], points: tuple[Point, ...]) -> bool:
     """One service among several, with only releases of its own, would lend the others nothing but its size."""
     services = [groups for groups in sources[1:] if groups]
     if len(services) < 2 or len(sources[0]) >= max(map(len, services)):

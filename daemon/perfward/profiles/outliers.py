@@ -37,7 +37,7 @@ def far_below(space: Space, runs: Sequence[Run]) -> list[bool]:
     return [bool(flag) for flag in found]
 
 
-def usual(ratios: list[float]) -> list[float]:
+def without_outliers(ratios: list[float]) -> list[float]:
     """Without those that an incident gave by filling a whole cell, or the whole life of a release."""
     if len(ratios) < FEWEST:
         return ratios

@@ -17,7 +17,7 @@ from perfward.fleet.coordination import Coordination
 from perfward.fleet.ledger import RUNS, Action, Command, Event, Message
 from perfward.fleet.status import DaemonStatus
 from perfward.reconfigure.lifecycle import Result, Situation, after_run, decide
-from perfward.reconfigure.starting import obey
+from perfward.reconfigure.starting import answer_command
 from perfward.service.advice.report import READINGS, ServiceReport
 from perfward.signals.throughput.model import Model
 
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 TICK = 0.25
 RETRY_SECONDS = 2.0
 LINGER_SECONDS = 20.0  # at a stop, for the run under way
-_TROUBLE = ("apply_failed", "not_helped", "unverified", "failed", "stuck")
+_FAILED_STEPS = ("apply_failed", "not_helped", "unverified", "failed", "stuck")
 
 
 class Channel(Protocol):
@@ -85,7 +85,7 @@ class Coordinator:
             return
         # Commands come first, so that the kill switch holds up whatever would follow.
         for command in list(self._commands.values()):
-            self._record(obey(state.ledger, command, batch.now()))
+            self._record(answer_command(state.ledger, command, batch.now()))
         if self._run and self._run[1].done():
             announced, future = self._run
             action, following = state.ledger.open.get(announced.service), None
@@ -108,9 +108,9 @@ class Coordinator:
             if message.id not in self.state.ledger.answers:
                 self._commands[message.id] = message
         else:
-            self._see(message, self._reports.get(message.service))
+            self._take_report(message, self._reports.get(message.service))
 
-    def _see(self, report: ServiceReport, known: ServiceReport | None) -> None:
+    def _take_report(self, report: ServiceReport, known: ServiceReport | None) -> None:
         if not report.readings:  # its advice is taken back
             if known:
                 self._reports[known.service] = replace(known, advice=report.advice, incident_id=None)
@@ -137,7 +137,7 @@ class Coordinator:
         self._channel.append(event)
         self._take(event)
         fields = {name: getattr(event, name) for name in ("step", "service", "action", "detail", "by")}
-        log.log(logging.WARNING if event.step in _TROUBLE else logging.INFO, "reconfiguration", extra=fields)
+        log.log(logging.WARNING if event.step in _FAILED_STEPS else logging.INFO, "reconfiguration", extra=fields)
         return event
 
     def _start(self, event: Event | None) -> None:

@@ -17,7 +17,7 @@ from perfward.fleet.coordination import Block
 from perfward.fleet.ledger import RUNS, TO_UNDO, Action, Event, Ledger, takes_release_back
 from perfward.model.settings import read_setting
 from perfward.model.space import Space
-from perfward.reconfigure.starting import consider, follow_up, lapsed, needs_approval
+from perfward.reconfigure.starting import follow_up, needs_approval, next_step, withdrawal_if_lapsed
 from perfward.reconfigure.verify import superseded, verify
 from perfward.service.advice.report import ServiceReport
 from perfward.service.advice.rules import Control, Rule, Rules
@@ -52,13 +52,13 @@ def decide(situation: Situation) -> tuple[Event | None, dict[str, Block]]:
     ledger, rules, reports, _, running, now, *_ = situation
     for service, action in ledger.open.items():
         rule = rules.find(service)
-        if event := _continue(situation, action, rule) if action.started else lapsed(action, rule, now):
+        if event := _continue(situation, action, rule) if action.started else withdrawal_if_lapsed(action, rule, now):
             return event, {}
     blocks = {}
     # Incidents come before traps.
     for report in sorted((s for s in reports.values() if _of_interest(ledger, s)), key=lambda s: not s.incident_id):
         service, rule = report.service, rules.find(report.service)
-        found = consider(ledger, rule, rules.pace, report, now) if rule and rule.acts else None
+        found = next_step(ledger, rule, rules.pace, report, now) if rule and rule.acts else None
         if isinstance(found, Block):
             blocks[service] = found
             if found.guard not in ("busy", ledger.refused.get(service)):

@@ -14,7 +14,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from perfward.backends.sqlite.database import ACTIONS
-from perfward.backends.sqlite.trail import SqliteActions
+from perfward.backends.sqlite.trail import SqliteTrail
 from perfward.config import reconfiguration as section
 from perfward.config.file import read_secret
 from perfward.config.schema import Config
@@ -104,11 +104,11 @@ async def coordinate(status: DaemonStatus, config: Config, current: Callable[[],
 def _open(status: DaemonStatus, config: Config) -> Channel:
     if config.kafka is None:
         assert config.embedded is not None
-        return SqliteActions(Path(config.embedded.state))
+        return SqliteTrail(Path(config.embedded.state))
     from perfward.backends.kafka.clients import Connection
-    from perfward.backends.kafka.trail import KafkaActions
+    from perfward.backends.kafka.trail import KafkaTrail
 
-    return KafkaActions(Connection(config.kafka), lambda: 0 in status.fleets)
+    return KafkaTrail(Connection(config.kafka), lambda: 0 in status.fleets)
 
 
 def _rule(service: section.Service, catalog: Catalog) -> Rule:

@@ -20,7 +20,7 @@ APPROVAL_LASTS = HOUR
 PROPOSAL_STANDS = 12 * HOUR
 
 
-def consider(ledger: Ledger, rule: Rule, fleet: Pace, report: ServiceReport, now: int) -> Event | Block | None:
+def next_step(ledger: Ledger, rule: Rule, fleet: Pace, report: ServiceReport, now: int) -> Event | Block | None:
     """The next step for a service with no action under way, or what is in the way of a wanted one."""
     service, proposal = report.service, ledger.open.get(report.service)
     if service in ledger.holds or not is_fresh(report.readings[-1], now):
@@ -51,7 +51,7 @@ def needs_approval(rule: Rule, plan: Event) -> bool:
     return rule.mode == "approve" or (plan.cause == "trap" and not rule.traps)
 
 
-def lapsed(action: Action, rule: Rule | None, now: int) -> Event | None:
+def withdrawal_if_lapsed(action: Action, rule: Rule | None, now: int) -> Event | None:
     """A proposal does not outlive its rule, nor an approval the hour in which it was given."""
     if rule is None or not rule.acts:
         return follow_up(action, "withdrawn", now, "the service's mode no longer allows it")
@@ -60,7 +60,7 @@ def lapsed(action: Action, rule: Rule | None, now: int) -> Event | None:
     return None
 
 
-def obey(ledger: Ledger, command: Command, now: int) -> Event:
+def answer_command(ledger: Ledger, command: Command, now: int) -> Event:
     """Every command is answered in the trail, also one that has no effect."""
     answer = Event("ignored", now, detail=command.note, command=command.id, by=command.by)
     if command.kind in ("stop", "resume"):
@@ -92,7 +92,7 @@ def _wanted(ledger: Ledger, rule: Rule, report: ServiceReport, now: int) -> list
             intent,
             cause=advice.cause,
             signal=advice.signal,
-            detail=_promise(advice, option),
+            detail=_expected_effect(advice, option),
             target=control.target,
             change=option.change,
             previous={parameter: values[parameter] for parameter in option.change},
@@ -110,7 +110,7 @@ def _wanted(ledger: Ledger, rule: Rule, report: ServiceReport, now: int) -> list
     return plans
 
 
-def _promise(advice: Advice, option: Option) -> str:
+def _expected_effect(advice: Advice, option: Option) -> str:
     if advice.signal != "throughput":
         return f"{advice.reason} Undoing that should bring {advice.signal} back to normal."
     gains = f"{option.gain_percent:+.0f}%, and at least {option.at_least_percent:+.0f}%"

@@ -77,7 +77,7 @@ class Listener:
             listening.setblocking(False)
             listening.listen(MAX_CONNECTIONS)
             self._spawn(self._accept(listening, server, tls))
-        self._spawn(self._tend())
+        self._spawn(self._end_stalled())
         return int(self._sockets[0].getsockname()[1])
 
     async def close(self) -> None:
@@ -125,7 +125,7 @@ class Listener:
             self._end(min(waiting, key=lambda own: self._open[own].progressed))
         return bool(waiting)
 
-    async def _tend(self) -> None:
+    async def _end_stalled(self) -> None:
         while True:
             await asyncio.sleep(TICK_SECONDS)
             self._now += 1

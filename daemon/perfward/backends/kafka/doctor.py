@@ -10,7 +10,7 @@ from typing import NamedTuple
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
 from perfward.backends.kafka.clients import Connection
-from perfward.backends.kafka.errors import DENIED, UnreachableError, cannot_start_transactions, denied, reach
+from perfward.backends.kafka.errors import DENIED, UnreachableError, cannot_start_transactions, denied, tcp_error
 from perfward.backends.kafka.topics import TIMEOUT, Cluster, Topic
 from perfward.backends.kafka.watch import check_not_lost
 from perfward.errors import OperationError
@@ -31,7 +31,7 @@ def examine(connection: Connection, acts: bool) -> Iterator[Diagnostic]:
         return
     yield Diagnostic(True, f"connect to {', '.join(config.brokers)}")
     for broker in brokers:
-        yield _check(f"reach the advertised broker {broker}", partial(_reach, broker))
+        yield _check(f"reach the advertised broker {broker}", partial(_check_tcp, broker))
     names, topics = config.topics, dict[str, Topic]()
     for name in (names.windows, names.verdicts, names.rejected, names.state, *[names.actions] * acts):
         try:
@@ -69,8 +69,8 @@ def _check(what: str, attempt: Callable[[], None]) -> Diagnostic:
     return Diagnostic(True, what)
 
 
-def _reach(broker: str) -> None:
-    if (error := reach(broker)) is not None:
+def _check_tcp(broker: str) -> None:
+    if (error := tcp_error(broker)) is not None:
         raise OperationError(f"{error.strerror or error}; correct the broker's advertised.listeners")
 
 

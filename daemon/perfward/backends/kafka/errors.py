@@ -50,7 +50,7 @@ def denied(config: Kafka, needs: str) -> OperationError:
     return DeniedError(f"the broker denies access; grant {user} {needs} (docs/kafka.md lists the ACLs)")
 
 
-def reach(broker: str) -> OSError | None:
+def tcp_error(broker: str) -> OSError | None:
     """What stands in the way of a plain TCP connection, if anything."""
     try:
         socket.create_connection(host_and_port(broker), 3).close()
@@ -84,7 +84,7 @@ def cannot_connect(config: Kafka, errors: list[KafkaError]) -> OperationError:
         return UnreachableError(f"a host name in {brokers} is not known; check its spelling and the DNS")
     if "refused" in text:
         return UnreachableError(f"nothing is listening at {brokers}; check the address, and that the broker runs")
-    if any(reach(broker) is None for broker in config.brokers):
+    if any(tcp_error(broker) is None for broker in config.brokers):
         if config.tls:
             guess = "check that this port uses TLS, and whether it needs kafka.sasl or a client certificate"
         else:

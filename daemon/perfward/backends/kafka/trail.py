@@ -24,12 +24,12 @@ from perfward.service.advice.report import ServiceReport
 
 log = logging.getLogger(__name__)
 
-EVENT, COMMAND, SIGHTING, MARKER = "event", "command", "seen", "leader"
+EVENT, COMMAND, REPORT, MARKER = "event", "command", "seen", "leader"
 IMPORTED = "imported"  # nothing before such a record counts
 BATCH = 5000
 
 
-class KafkaActions:
+class KafkaTrail:
     def __init__(self, connection: Connection, chosen: Callable[[], bool]) -> None:
         """`chosen` says whether this worker should lead."""
         Cluster(connection).prepare_actions()
@@ -70,7 +70,7 @@ class KafkaActions:
                     messages.append(read_event(value, self._topic))
                 elif kind == COMMAND:
                     messages.append(msgspec.json.decode(value, type=Command))
-                elif kind == SIGHTING:
+                elif kind == REPORT:
                     messages.append(msgspec.json.decode(value, type=ServiceReport))
             except msgspec.DecodeError:
                 log.warning("passed over a record", extra={"topic": self._topic, "offset": record.offset()})
@@ -101,7 +101,7 @@ class KafkaActions:
         value = msgspec.json.encode(message)
         if isinstance(message, ServiceReport):  # judging does not wait for it, and the next window brings another
             with suppress(BufferError, KafkaException):
-                self._sender.produce(self._topic, value, f"{SIGHTING} {message.service}", 0)
+                self._sender.produce(self._topic, value, f"{REPORT} {message.service}", 0)
                 self._sender.poll(0)
             return
         errors: list[KafkaError | None] = []

@@ -15,12 +15,12 @@ from contextlib import suppress
 import msgspec
 from confluent_kafka import KafkaError, KafkaException, Producer
 
-from perfward.backends.archive import Archive, Item, Position, StoredService, occupied, stored_event
+from perfward.backends.archive import Archive, Item, Position, StoredService, already_holds_state, stored_event
 from perfward.backends.kafka.clients import Connection, owner
 from perfward.backends.kafka.errors import DeniedError, cannot_start_transactions, transaction_failure
 from perfward.backends.kafka.reading import IMPORT_KEY, PROGRESS_KEY, Progress, read_progress, read_to_end
 from perfward.backends.kafka.topics import Cluster, Source
-from perfward.backends.kafka.trail import COMMAND, EVENT, IMPORTED, SIGHTING
+from perfward.backends.kafka.trail import COMMAND, EVENT, IMPORTED, REPORT
 from perfward.errors import InputError
 
 LONGEST_SECONDS = 900  # for which a broker lets a transaction stay open, unless it is set to less
@@ -59,8 +59,8 @@ def replace(connection: Connection, archive: Archive, force: bool, acts: bool) -
     if trail := _has_trail(cluster, acts):
         places.append((names.actions, 0))
         owners.append("actions")
-    if not force and _held(connection, places):
-        raise occupied(names.state)
+    if not force and _holds_state(connection, places):
+        raise already_holds_state(names.state)
     known = set() if force else _keys(connection, places[: source.partitions])
     try:
         writer, seconds = _open_writer(connection)
@@ -75,7 +75,7 @@ def replace(connection: Connection, archive: Archive, force: bool, acts: bool) -
             # Read before the fence, this would lack what the owners stored meanwhile.
             stale = _keys(connection, places)
             if not force and any(key[0] == names.state for key in stale - known):
-                raise occupied(names.state)
+                raise already_holds_state(names.state)
             for topic, number, key, value in _records(connection, cluster, source, archive, stale, trail):
                 _produce(writer, topic, number, key, value)
             writer.commit_transaction(seconds)
@@ -125,7 +125,7 @@ def _newest(connection: Connection, topic: str, number: int) -> dict[bytes, byte
     return {key: value for key, value in newest.items() if key is not None and value is not None}
 
 
-def _held(connection: Connection, places: Iterable[tuple[str, int]]) -> bool:
+def _holds_state(connection: Connection, places: Iterable[tuple[str, int]]) -> bool:
     """Whether there is a service's state, or a step of reconfiguration."""
     state, event = connection.config.topics.state, f"{EVENT} ".encode()
     return any(
@@ -137,7 +137,7 @@ def _held(connection: Connection, places: Iterable[tuple[str, int]]) -> bool:
 
 def _keys(connection: Connection, places: Iterable[tuple[str, int]]) -> set[Key]:
     """All that may have a value. Those of aborted transactions do no harm."""
-    state, of_trail = connection.config.topics.state, tuple(f"{kind} ".encode() for kind in (EVENT, COMMAND, SIGHTING))
+    state, of_trail = connection.config.topics.state, tuple(f"{kind} ".encode() for kind in (EVENT, COMMAND, REPORT))
     return {
         (topic, number, key)
         for topic, number in places

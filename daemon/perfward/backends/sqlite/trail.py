@@ -25,7 +25,7 @@ def insert(db: sqlite3.Connection, event: Event) -> None:
     db.execute("INSERT INTO events VALUES (?, ?)", (event.number, msgspec.json.encode(event).decode()))
 
 
-class SqliteActions:
+class SqliteTrail:
     def __init__(self, folder: Path) -> None:
         self._path = folder / database.ACTIONS
         self._inbox: queue.SimpleQueue[Message] = queue.SimpleQueue()

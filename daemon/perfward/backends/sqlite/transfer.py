@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from perfward.backends.archive import Archive, Item, StoredService, occupied, stored_event
+from perfward.backends.archive import Archive, Item, StoredService, already_holds_state, stored_event
 from perfward.backends.sqlite import database, store, trail
 from perfward.backends.sqlite.database import ACTIONS, STATE
 from perfward.backends.sqlite.folder import NEW, READY, finish_import, import_waits, lock
@@ -21,16 +21,16 @@ HANDOVER_SECONDS = 60.0
 
 
 def export(folder: Path) -> Iterator[Item]:
-    _hand_over(folder)
+    _await_pending_import(folder)
     if not database.exists(folder / STATE):
         raise InputError("holds no state; name the folder that the daemon was given").at(folder)
     yield from _stored(folder, checked=True)
 
 
 def replace(folder: Path, archive: Archive, force: bool) -> None:
-    _hand_over(folder)
+    _await_pending_import(folder)
     if not force and _holds_state(folder):
-        raise occupied(folder)
+        raise already_holds_state(folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(prefix="import.draft-", dir=folder))
@@ -48,7 +48,7 @@ def replace(folder: Path, archive: Archive, force: bool) -> None:
         raise OperationError(f"{folder}: nothing was imported ({error.strerror})") from None
     except sqlite3.Error as error:
         raise database.explained(folder, "nothing was imported", error) from None
-    _hand_over(folder)
+    _await_pending_import(folder)
 
 
 def _stored(folder: Path, checked: bool) -> Iterator[Item]:
@@ -90,7 +90,7 @@ def _write(folder: Path, archive: Archive) -> None:
                 trail.insert(db, event)
 
 
-def _hand_over(folder: Path) -> None:
+def _await_pending_import(folder: Path) -> None:
     """Finish an import that has been decided, or wait while the daemon does."""
     deadline = time.monotonic() + HANDOVER_SECONDS
     while import_waits(folder):

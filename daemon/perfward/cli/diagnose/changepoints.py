@@ -30,7 +30,7 @@ def changepoints(
     ] = None,
     k: Annotated[
         float | None,
-        typer.Option("--k", metavar="K", help="Give the exact segmentation, unsifted. Try 3; a larger K finds more."),
+        typer.Option("--k", metavar="K", help="Give every change, however slight. Try 3; a larger K finds more."),
     ] = None,
     min_length: Annotated[int, typer.Option(metavar="N", min=1, help="The fewest values in a steady state.")] = 1,
     changes: Annotated[
@@ -38,7 +38,9 @@ def changepoints(
     ] = None,
     within: Annotated[
         str | None,
-        typer.Option(metavar="SPAN", help="How near changes are to belong together: 2h, or rows. [default: 3 samples]"),
+        typer.Option(
+            metavar="SPAN", help="Changes this close count as one: 2h, or a number of rows. [default: 3 samples]"
+        ),
     ] = None,
     together: Annotated[bool, typer.Option("--together", help="Give only the changes that series share.")] = False,
     top: Top = 50,

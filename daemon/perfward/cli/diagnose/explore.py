@@ -28,7 +28,8 @@ def explore(
     ],
     profiles: Annotated[Path, typer.Option(metavar="BUNDLE", help="The change profiles to judge by.")],
     method: Annotated[
-        Literal["bound", "convolution", "raw"], typer.Option(help="The last two raise more false alarms.")
+        Literal["bound", "convolution", "raw"],
+        typer.Option(help="convolution and raw give more false alarms than bound."),
     ] = "bound",
     compare: Compare = None,
     top: Top = 20,

@@ -30,7 +30,7 @@ def rank_metrics(
     method: Annotated[Literal["steady-emd", "emd"], typer.Option(help="emd is the 2009 paper's score.")] = "steady-emd",
     min_samples: Annotated[
         int | None,
-        typer.Option(metavar="N", min=1, help="Leave out metrics with fewer. [default: 10, or half of a short file]"),
+        typer.Option(metavar="N", min=1, help="Skip metrics with fewer samples. [default: 10, or half a short file]"),
     ] = None,
     counters: Annotated[bool, typer.Option(help="Compare metrics that only accumulate by their increases.")] = True,
     trace: Annotated[bool, typer.Option("--trace", help="The CSV files are event traces.")] = False,

@@ -36,19 +36,26 @@ class _Sample(NamedTuple):
 
 def zones(
     samples: Annotated[
-        Path, typer.Argument(metavar="SAMPLES", help="Measurements with `expected`; or without, or windows, as below.")
+        Path, typer.Argument(metavar="SAMPLES", help="Measurements, or windows if --verdicts is given.")
     ],
-    space: Annotated[Path | None, typer.Option(metavar="FILE", help="The space, in YAML.")] = None,
+    space: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="The space, in YAML. SAMPLES needs an `expected` column, --compare or --verdicts."
+        ),
+    ] = None,
     profiles: Annotated[
-        Path | None, typer.Option(metavar="BUNDLE", help="In place of --space: expect what `explore` does.")
+        Path | None, typer.Option(metavar="BUNDLE", help="In place of --space: take expected values from `explore`.")
     ] = None,
     compare: Compare = None,
     verdicts: Annotated[
         Path | None, typer.Option(metavar="FILE", help="SAMPLES are windows, and these are their verdicts.")
     ] = None,
     service: Annotated[str | None, typer.Option(metavar="NAME", help="Which service's verdicts, if several.")] = None,
-    threshold: Annotated[float, typer.Option(metavar="SHARE", help="How far an anomaly trails its expectation.")] = 0.1,
-    purity: Annotated[float, typer.Option(metavar="SHARE", help="How many of a zone's samples are anomalous.")] = 0.9,
+    threshold: Annotated[
+        float, typer.Option(metavar="SHARE", help="A sample this far below expected is anomalous.")
+    ] = 0.1,
+    purity: Annotated[float, typer.Option(metavar="SHARE", help="The least share of anomalies in a zone.")] = 0.9,
     as_json: Json = False,
     plot: Plot = None,
     decimal: Decimal = None,
