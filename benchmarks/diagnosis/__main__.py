@@ -1,6 +1,6 @@
 """Check diagnosis against published results and planted truth, and time it against other tools.
 
-DATA is a folder with the files that docs/diagnosis-results.md lists.
+DATA is a folder with the files that docs/data.md lists.
 """
 
 import argparse

@@ -54,7 +54,7 @@ def run(name: str, recipe: Recipe, seed: int, with_peers: bool) -> dict[str, Sco
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, nargs="?", default=Path(), help="the public data; see docs/method.md")
+    parser.add_argument("data", type=Path, nargs="?", default=Path(), help="the public data; see docs/data.md")
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     parser.add_argument("--peers", action="store_true", help="also score the alternatives")
     parser.add_argument("--crossed", action="store_true", help="the same systems with other noise, load and sizes")

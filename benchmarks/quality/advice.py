@@ -59,7 +59,7 @@ def score(rows: list[dict[str, str]]) -> Counter[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of public measurements; see docs/method.md")
+    parser.add_argument("data", type=Path, help="the folder of public measurements; see docs/data.md")
     chosen = recipes(parser.parse_args().data)
     columns = "advised", "gained 10%", "reached the limit", "lost", "could gain 50%", "of those, advised"
     print("space", *columns, sep=" | ")

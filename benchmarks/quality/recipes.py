@@ -1,4 +1,4 @@
-"""Which public measurements make up each scenario. docs/method.md says where they come from."""
+"""Which public measurements make up each scenario. docs/data.md says where they come from."""
 
 from __future__ import annotations
 

@@ -11,7 +11,7 @@ from benchmarks.requests.suites import SUITES, suite
 PARTS = ["quality", "peers", "releases", "speed", "memory"]
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("data", type=Path, help="the folder of public recordings; see docs/requests.md")
+parser.add_argument("data", type=Path, help="the folder of public recordings; see docs/data.md")
 parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
 parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
 options = parser.parse_args()

@@ -1,4 +1,4 @@
-"""Public recordings of services, of traffic and of request mixes. docs/requests.md credits them."""
+"""Public recordings of services, of traffic and of request mixes. docs/data.md credits them."""
 
 from __future__ import annotations
 

@@ -9,7 +9,7 @@ import yaml
 
 from perfward.web.metrics import PER_DAEMON
 from perfward.web.runbook import runbook_html
-from perfward.web.service_metrics import DETAILS, EVENT_INFO, EVENT_MEMBER, PER_SERVICE
+from perfward.web.service_metrics import ALERT_INFO, DETAILS, EVENT_INFO, EVENT_MEMBER, PER_SERVICE
 from tests.support.alerting import SHIPPED, anomalies, monitoring
 from tests.support.kafka import Deployment
 from tests.support.processes import ROOT, eventually
@@ -76,4 +76,4 @@ def test_every_rule_has_a_summary_a_description_and_a_runbook_entry():
 
 def test_the_manual_lists_the_metric_catalogue():
     listed = re.findall(r"^\| `(perfward_\w+)`", (ROOT / "docs/metrics.md").read_text(), re.MULTILINE)
-    assert listed == [name for name, *_ in (*PER_SERVICE, *DETAILS, EVENT_MEMBER, EVENT_INFO, *PER_DAEMON)]
+    assert listed == [name for name, *_ in (*PER_SERVICE, *DETAILS, EVENT_MEMBER, EVENT_INFO, ALERT_INFO, *PER_DAEMON)]

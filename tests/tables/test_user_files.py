@@ -160,14 +160,16 @@ def test_western_text_is_read_as_written(tmp_path, words, layout, encoding):
 @pytest.mark.parametrize("schema", [1, 10, ord("{"), 2**31 - 1])
 def test_a_message_may_carry_a_schema_s_id(schema):
     prefix = b"\0" + schema.to_bytes(4)
-    assert records.parse(prefix + WINDOW.encode()) == json.loads(WINDOW)
+    assert records.parse(prefix + WINDOW.encode()) == records.parse(WINDOW.encode())
     with pytest.raises(InputError, match="not Avro or Protobuf"):
         records.parse(prefix + b"\x02a\x80\x01")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_message_s_encoding(encoding):
-    assert records.parse(WINDOW.replace('"a"', '"café"').encode(encoding))["service"] == "café"
+    assert records.parse(WINDOW.replace('"a"', '"café"').encode(encoding)).service == "café"
+    with pytest.raises(InputError, match="send it as UTF-8"):
+        records.parse(WINDOW.replace('"a"', '"café"').encode("cp1252"))
 
 
 def test_a_new_release_is_not_mistaken_for_a_listed_one(read):

@@ -2,7 +2,7 @@
 
 Noise is heavy-tailed and autocorrelated, so two unlikely windows in a row are common. What is calibrated is
 therefore the run itself. A span's height is the k-th largest excess of its m windows. Each block keeps the greatest
-height that it saw, and an exponential tail through those gives the height that the budget of false pages allows.
+height that it saw, and a Weibull tail through those gives the height that the budget of false pages allows.
 """
 
 from __future__ import annotations

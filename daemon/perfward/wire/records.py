@@ -157,7 +157,7 @@ def _loads(message: bytes) -> object:
         problem = f"{error.msg} at character {error.pos + 1}"
         raise InputError(f"not valid JSON ({problem}); send one whole object per line or message", "not_json") from None
     except ValueError:
-        raise InputError("not valid JSON in UTF-8", "not_json") from None
+        raise InputError("not valid JSON in UTF-8; save or send it as UTF-8", "not_json") from None
     return sent
 
 
