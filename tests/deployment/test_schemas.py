@@ -31,7 +31,7 @@ SIGNALS = [name for name, signal in all_signals().items() if name == signal.repo
 def accepted(window):
     try:
         record = records.parse(json.dumps(window).encode())
-        return records.is_window(record) and bool(records.read_window(record, SPACE))
+        return isinstance(record, records.WindowRecord) and bool(records.read_window(record, SPACE))
     except InputError:
         return False
 
@@ -125,7 +125,7 @@ def test_the_verdict_schema_lists_exactly_the_products_fields():
             compare(kind.value_type, schema["additionalProperties"])
 
     compare(msgspec.inspect.type_info(Verdict), VERDICT)
-    assert VERDICT["$defs"]["signal"]["enum"] == list(SIGNALS)
+    assert sorted(VERDICT["$defs"]["signal"]["enum"]) == sorted(SIGNALS)
 
 
 def request_verdicts():

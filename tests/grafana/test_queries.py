@@ -235,7 +235,7 @@ def test_the_tables_and_the_alert_give_each_incidents_cause(prometheus):
 
     alert, _, lender, _ = (part["model"] for part in ALERTS["PerfwardAnomaly"]["data"])
     lent = answered(prometheus, lender)
-    assert causes(lent) == listed
+    assert causes(lent) == {name: f"{name}: {summary}" for name, summary in listed.items()}
     for series in answered(prometheus, alert):  # Grafana pairs them if the one's labels include the other's
         assert sum(series["metric"].items() <= one["metric"].items() for one in lent) == 1
 

@@ -92,8 +92,9 @@ def under_open_load(server, send):
     def measure():
         time.sleep(1)
         states.append(in_effect())
-        config, _ = next(filter(None, reversed(states)))
-        changing = states[-1] is None or states[-1] != states[-2]
+        if states[-1] is None:  # however long a reload takes, its requests are in one window
+            return []
+        config, changing = states[-1][0], states[-1] != states[-2]
         return [{"service": "shop", "routes": load.routes(), "config": config, "transitional": changing}]
 
     url = f"http://127.0.0.1:{server.port}"

@@ -81,7 +81,7 @@ def test_a_shift_of_the_mix_does_not_page_and_a_slow_route_does_by_name(server, 
     print(f"{mean_latency(usual):.3f} s, then {mean_latency(shifted):.3f} s by the mix alone; {summary}")
     assert (alert["status"], alert["labels"]["service"]) == ("firing", "shop")
     assert re.fullmatch(r"shop: latency [\d.]+ m?s against [\d.]+ ms expected(, mostly| on) POST /pay", summary)
-    assert alert["annotations"]["description"].startswith("Latency is ")
+    assert alert["annotations"]["description"].startswith("Latency ")
     opening = next(verdict for verdict in verdicts(0) if verdict["firing"])
     assert (opening["cause"]["signal"], opening["cause"]["routes"]) == ("latency", ["POST /pay"])
     assert daemon.get("/api/v1/rejected").text == ""

@@ -89,7 +89,7 @@ def test_a_page_reaches_its_team_with_its_own_name_figures_and_links(start, tmp_
 
         def is_the_owners(alert):
             text, own = alert["annotations"], 1000 * latency[alert["labels"]["service"]]
-            quoted = re.match(r"Latency is ([\d.]+)ms against", text["description"])
+            quoted = re.match(r"Latency ([\d.]+) ms against", text["description"])
             linked = text["service_url"].startswith(f"{owner.url}/")
             return linked and quoted and float(quoted[1]) == pytest.approx(own, rel=0.01)
 

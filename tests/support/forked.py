@@ -14,8 +14,7 @@ _context.set_forkserver_preload(
     [
         *("pytest", "tests.support.forked", "faust", "faust.transport.drivers.aiokafka", "confluent_kafka.admin"),
         *("aiohttp.web", "httpx", "jinja2", "markdown_it", "prometheus_client", "rich.progress", "rich.table", "yaml"),
-        *("scipy.special", "scipy.optimize", "charset_normalizer", "perfward.cli.main", "perfward.startup"),
-        *("perfward.backends.kafka.backend", "perfward.backends.sqlite.backend", "perfward.web.pages"),
+        *("scipy.special", "scipy.optimize", "charset_normalizer", "typer", "perfward.fleet.fleet"),
     ]
 )
 

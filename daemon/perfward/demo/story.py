@@ -125,8 +125,7 @@ async def tell(cast: Cast, daemon: EmbeddedBackend, address: str, speed: float, 
 
 
 def _figures(verdict: Verdict) -> str:
-    if verdict.signals:
-        own = verdict.signals["latency"]
+    if own := (verdict.signals or {}).get("latency"):
         return f"latency {figure('seconds', own.observed)} against {figure('seconds', own.expected)} expected"
     return f"{verdict.throughput:.0f} requests/s against {verdict.expected:.0f} expected, p <= {verdict.p_value:.2g}"
 
@@ -134,7 +133,7 @@ def _figures(verdict: Verdict) -> str:
 def _alert_line(verdict: Verdict) -> str:
     label = "[bold red]ALERT FIRING[/]" if verdict.firing else "[bold green]Alert resolved[/]"
     text = f"       {label} for {verdict.service} at {verdict.start[11:16]}: "
-    if verdict.signals and verdict.cause:
+    if verdict.cause and verdict.service != SERVICE:
         return f"{text}{verdict.cause.summary}."
     text += f"{_figures(verdict)}." + (f"\n       {verdict.reason}" if verdict.firing else "")
     if verdict.suspects:

@@ -141,7 +141,7 @@ def report_page(status: DaemonStatus, source: str, backtest: Backtest, notes: Se
         weeks=(backtest.last - backtest.first) / WEEK,
         pages=pages,
         rows=rows,
-        services=services,
+        windows={name: service.history.state.windows for name, service in services.items()},
         views=[
             service_view.view(services[row.service.name], row, _corrections(status, row.service.name), events)
             for row in drawn

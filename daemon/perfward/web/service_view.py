@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from perfward.detection.protocol import Signal
 from perfward.drawing import Spec
 from perfward.fleet.events import Event
 from perfward.model.times import DAY, HOUR
@@ -55,7 +56,7 @@ def view(service: ServiceSnapshot, own: ServiceState, audit: list[AuditEntry], e
     spans = [(i.start, i.end) for i in incidents] + [(hang.start, hang.end) for hang in hangs]
     drawn = {
         name: charts.timeline(declared(name), series[name], spans, changes, service.shifts(), window)
-        for name in sorted(series, key=lambda name: (name != primary, declared(name).counts_work, -declared(name).rank))
+        for name in sorted(series, key=lambda name: (name != primary, _place(declared(name))))
     }
     first, last = int(points["start"][0]) if len(points) else history.latest.start, history.latest.start + window
 
@@ -95,3 +96,8 @@ def routes(packed: dict[str, bytes], named: Sequence[str]) -> list[RouteFigures]
         return named.index(route.name) if route.name in named else math.inf, -route.requests
 
     return sorted(route_figures.unpack(packed), key=order)
+
+
+def _place(signal: type[Signal]) -> tuple[bool, bool, int]:
+    """Among the charts: times first, and the amount of work last."""
+    return signal.unit != "seconds", signal.counts_work, signal.rank
