@@ -67,14 +67,12 @@ class _Follower:
         self._sent: dict[str, int] = {}
         self._not_before, self._failures = 0, 0
         self._warned: set[str] = set()
-        self._ticked = 0
         if source.warning:
             log.warning(source.warning, extra={"source": source.name})
 
     def tick(self) -> None:
         health, plan, extra = self._health, self._plan, {"source": self._source.name}
-        before, self._ticked = self._ticked, batch.now()
-        if self._ticked < before - plan.window:  # the clock has jumped back, so these may lie far ahead
+        if self._not_before > batch.now() + 2 * plan.window + plan.delay:  # so the clock has jumped back
             self._cursor, self._not_before = None, 0
         try:
             if not self._sink_is_open() or batch.now() < self._not_before:
