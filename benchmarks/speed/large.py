@@ -61,7 +61,7 @@ def fleet(folder: Path) -> None:
         print(f"{SERVICES} services, {records} state records, {size / 1e9:.2f} GB", flush=True)
         began, workers = (
             time.monotonic(),
-            [Daemon(folder, "--config", site.config, forked=False) for _ in range(WORKERS)],
+            [Daemon(folder, "--config", site.config) for _ in range(WORKERS)],
         )
         try:
             eventually(lambda: all(_sees_all(worker) for worker in workers), "the restore", 1800)

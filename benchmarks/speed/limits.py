@@ -40,7 +40,7 @@ def watched(daemon: Daemon, name: str, work: Callable[[], object]) -> None:
 def abuse(folder: Path) -> None:
     deflating = zlib.compressobj(wbits=31)
     bomb = b"".join(deflating.compress(bytes(2**20)) for _ in range(1024)) + deflating.flush()
-    daemon = Daemon(folder, "--state", folder / "state", forked=False).ready()
+    daemon = Daemon(folder, "--state", folder / "state").ready()
 
     def reject(filling: bytes) -> str:
         for _ in range(20):
@@ -68,7 +68,7 @@ def abuse(folder: Path) -> None:
 
 
 def corrections(folder: Path) -> None:
-    daemon, seconds = Daemon(folder, "--state", folder / "state", forked=False).ready(), {}
+    daemon, seconds = Daemon(folder, "--state", folder / "state").ready(), {}
     try:
         for count in (3000, 30_000):
             lines = [as_line({"service": count, "kind": "maintenance", "end": True, "id": i}) for i in range(count)]

@@ -47,7 +47,7 @@ def _compare(folder: Path, cases: Iterable[tuple[str, int, list[bytes], int]]) -
             command = [sys.executable, "-m", "benchmarks.speed.stock_faust", broker.address, stock.name]
             slow = _rate(stock, partial(Process, command, folder / "stock.log"), lines[:30_000], 2000, at_once)
             warm = max(20 * services, len(lines) - 20 * services if at_once == services else 0)
-            fast = _rate(site, partial(Daemon, folder, "--config", site.config, forked=False), lines, warm, at_once)
+            fast = _rate(site, partial(Daemon, folder, "--config", site.config), lines, warm, at_once)
             print(f"{case}, {services} services: {fast:.0f} windows per CPU-second; a stock Faust agent: {slow:.0f}")
             print(f"  {fast / slow:.1f} times as many", flush=True)
 

@@ -24,6 +24,7 @@ QUICK_JVM = [
     "-XX:+UnlockDiagnosticVMOptions",
     "-XX:-BytecodeVerificationRemote",
 ]
+FORKED = "PYTEST_VERSION" in os.environ  # benchmarks measure whole processes
 MAIN = "import perfward.__main__"
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -68,6 +69,9 @@ def eventually(check, what, seconds=90):
 
 def perfward(*arguments, env=None, program=None):
     """`program` is Python that patches the command and then runs it."""
+    if not FORKED:
+        command = [sys.executable, "-c", program or MAIN, *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, timeout=240, env=os.environ | (env or {}))
     with tempfile.TemporaryDirectory() as folder:
         streams = Path(folder, "out"), Path(folder, "err")
         process = Fork(program or MAIN, arguments, *streams, os.environ | (env or {}))
@@ -108,17 +112,14 @@ class Process:
 
 
 class Daemon(Process):
-    """`perfward run`. `patch` is Python that runs in the process first, to make it fail at a chosen point.
+    """`perfward run`. `patch` is Python that runs in the process first, to make it fail at a chosen point."""
 
-    To measure its memory, do not have it `forked`.
-    """
-
-    def __init__(self, folder, *arguments, patch="", host="127.0.0.1", command=None, forked=True, **options):
+    def __init__(self, folder, *arguments, patch="", host="127.0.0.1", command=None, **options):
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
         arguments = [*arguments, "--web.listen-address", f"{host}:{port}"]
         self.log, program = folder / f"daemon-{port}.log", f"{patch}\n{MAIN}"
-        if forked and not command and options.keys() <= {"env", "cwd"}:
+        if FORKED and not command and options.keys() <= {"env", "cwd"}:
             self.log.touch()
             self.popen = Fork(program, ["run", *arguments], self.log, self.log, **options)
         else:
