@@ -50,6 +50,10 @@ def test_the_demo_tells_its_story_and_keeps_serving(repository, venv, start, tmp
     run(venv / "bin/pip", "install", "--no-compile", "--constraint", ROOT / "constraints.txt", requirement)
     linked = os.environ | {"PERFWARD_WEB__EXTERNAL_URL": "http://demo.example"}
     demo = start("--speed", "20", command=[venv / "bin/perfward", "demo"], cwd=tmp_path, env=linked).ready()
+    assert 'id="perfwardanomaly"' in demo.get("/runbook").text
+    if source == "git":  # it holds the same files as the wheel, so one telling of the story is enough
+        eventually(demo.verdicts, "a verdict")
+        return
     eventually(lambda: "The story is over" in demo.output(), "the end of the story")
     before_the_fault, after = demo.output().split("A fault.")
     assert "simulated" in before_the_fault
@@ -59,6 +63,5 @@ def test_the_demo_tells_its_story_and_keeps_serving(repository, venv, start, tmp
     assert len({json.loads(line)["incident_id"] for line in demo.verdicts()} - {None}) == 2
     assert "simulated-shop" in demo.metric("perfward_p_value")
     assert "are simulated" in demo.get("/service", name="simulated-shop").text
-    assert 'id="perfwardanomaly"' in demo.get("/runbook").text
     assert demo.metric("perfward_web_info") == {"http://demo.example": 1}
     assert demo.stop() == 0

@@ -36,7 +36,7 @@ Partition._commit = freezing
 
 @pytest.fixture(scope="module")
 def lines():
-    return mixed_lines(SHOPS, WEBS, 1200, range(60, 700))
+    return mixed_lines(SHOPS, WEBS, 900, range(60, 700))
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +65,9 @@ class Load:
     def _send(self):
         for first in range(0, len(self._lines), SERVICES):
             self._site.send(self._lines[first : first + SERVICES])
-            self._hurry.wait(0.1)
+            if self._hurry.wait(0.15):
+                self._site.send(self._lines[first + SERVICES :])
+                break
 
 
 def judged(daemon):

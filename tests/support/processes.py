@@ -58,12 +58,13 @@ def program(name, package):
 
 
 def eventually(check, what, seconds=90):
-    deadline = time.monotonic() + seconds
+    """It asks ever less often, since a scrape costs both sides more than most of what is waited for."""
+    deadline, pause = time.monotonic() + seconds, 0.03
     while time.monotonic() < deadline:
         with suppress(httpx.TransportError):
             if result := check():
                 return result
-        time.sleep(0.1)
+        time.sleep(pause := min(1.3 * pause, 0.4))
     raise AssertionError(f"waited {seconds} s for {what}")
 
 
