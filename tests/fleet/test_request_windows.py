@@ -159,3 +159,16 @@ def test_throughput_and_requests_share_one_incident(small):
     assert (pages(lost + failing + after), after[-1].firing) == (1, False)
     assert {"throughput", "latency", "errors"} <= set(after[-1].signals)
     assert (pages(run(6, slower={"*": 3}) + run(20)), pages(run(6, health=0.7))) == (1, 1)
+
+
+@pytest.mark.parametrize("blank", ["", [], {}, 0, False])
+def test_an_optional_field_may_be_blank_and_an_unused_throughput_anything(blank):
+    route = {"count": 9, "errors": blank, "refused": blank, "buckets": blank}
+    fields = {"transitional": blank, "releases": blank, "throughput": "NaN"}
+    verdict = Web().message(start=Web.time(0), routes={"/": route}, **fields)
+    assert (verdict.reason_code, verdict.throughput) == ("warming_up", 0.03)
+
+
+def test_a_fault_in_a_release_is_named_by_its_release_and_route():
+    refusal = Web().message(start=Web.time(0), routes={}, releases={"1.0": {"r": {"sum": 1}}})
+    assert refusal.reason == "release '1.0': route 'r': count is missing"

@@ -182,6 +182,8 @@ class Runs(Judge):
             signal.stand_down()
 
     def accept_level(self) -> str | None:
+        if not (self.context.shared.learned or self.state.incident):
+            return None
         troubled = {own.name for own in self.state.incident.failing} if self.state.incident else set()
         self.context.routes.accept()
         for signal in self.signals:
@@ -225,7 +227,7 @@ class Runs(Judge):
                 self._record(Episode(name, 2 * window.start - window.end, window.end, peak, doubtful=True))
 
     def _observe(self, window: Window, excesses: list[float], suspects: list[int]) -> Observation | None:
-        """Null if the window cannot show whether an incident goes on."""
+        """Null if the window cannot show whether an incident goes on. A signal that is no longer sent has recovered."""
         state, limits, columns, length = self.state, self.limits, self.columns, window.end - window.start
         incident, bad, confirmed = state.incident, False, False
         for own in incident.failing if incident else ():
@@ -245,7 +247,7 @@ class Runs(Judge):
         if incident is None:
             return GOOD
         failing = (self.signals[columns[own.name]] for own in incident.failing)
-        if not (bad or all(signal in self.present and signal.shows_recovery(window) for signal in failing)):
+        if not (bad or all(signal not in self.present or signal.shows_recovery(window) for signal in failing)):
             return None
         return Observation(bad, 0.0, confirmed, incident.patience)
 

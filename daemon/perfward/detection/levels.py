@@ -25,6 +25,7 @@ from perfward.profiles.latency_steps import RequestBundle
 
 KNOWN_CONFIGS = 8  # enough to roll back to, and for an autoscaler's usual sizes
 KEPT = BLOCK // 2  # every other window's load and level; neighbours say much the same
+BEST = -5.0  # log ratio; any further gain says no more
 ROW = Struct("<qfff")
 
 _ROW = np.dtype([("time", "<i8"), ("load", "<f4"), ("level", "<f4"), ("rate", "<f4")])
@@ -52,6 +53,11 @@ class LevelSignal(Signal):
     state: LevelState
     follows_the_day = True
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if cls.unit == "share" or cls.worse == "lower":
+            raise TypeError(f"{cls.__name__} is a share, or lower is worse; base it on Signal, not on LevelSignal")
+
     def __init__(self, context: Context, saved: Saved) -> None:
         super().__init__(context, saved)
         self.curve, self.drift = saved.part("curve", Curve), saved.part("drift", Drift)
@@ -66,14 +72,18 @@ class LevelSignal(Signal):
     def read(self, window: Window) -> Reading | None:
         value, load = self.measure(window)
         state, warming = self.state, not self.curve.loads
-        if not (value > 0 and load > 0):
-            state.error = math.nan
+        state.error = math.nan
+        if not load > 0 or not (value > 0 or state.learned):
             return None
         if not state.learned:
             state.zero = math.log(value)
         level, allowance = self.expect(window, math.log(load), warming)
-        error = state.error = math.log(value) - state.zero - level
-        return None if warming else Reading(value, value / math.exp(error), error - allowance, allowance, self.path)
+        if value > 0:  # zero is as good as can be, and no level to learn
+            state.error = math.log(value) - state.zero - level
+        excess = max(state.error, BEST) if value > 0 else BEST
+        return (
+            None if warming else Reading(value, math.exp(state.zero + level), excess - allowance, allowance, self.path)
+        )
 
     def learn(self, window: Window, reading: Reading | None, verdict: Verdict) -> None:
         if not (window.transitional or math.isnan(self.state.error)):

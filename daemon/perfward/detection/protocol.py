@@ -163,8 +163,9 @@ class Signal(Stateful):
         room = above - reading.excess
         if self.unit == "share":
             return min(reading.observed + room, 1.0) if self.worse == "higher" else max(reading.observed - room, 0.0)
+        base, room = (reading.observed, room) if reading.observed > 0 else (reading.expected, above + reading.slack)
         room = room if room < 50 else 50
-        return reading.observed * math.exp(room if self.worse == "higher" else -room)
+        return base * math.exp(room if self.worse == "higher" else -room)
 
     def annotate(self, verdict: Verdict) -> None:
         """Add the reference of the present window."""

@@ -74,7 +74,7 @@ class Fleet:
         self._touched: dict[str, Changes] = {}
         self._advice: dict[str, bytes] = {}  # as it is stored
         self._readvised: set[str] = set()  # whose advice may have changed with no message
-        self._outdated: dict[str, list[str]] = {}  # the parts of services that are stored in an older format
+        self._outdated: dict[str, list[str]] = {}  # the parts of services that are stored in an older form
         self.incidents = RecentIncidents()
         self.state_bytes = 0  # an estimate, at the last sweep
         self._reports: list[ServiceReport] = []
@@ -295,8 +295,11 @@ class Fleet:
 
     def _wake(self, name: str, parts: dict[str, bytes]) -> None:
         if parts and (settings := self.catalog.usable(name, read_latest(parts[LATEST]).needs_bundle)):
-            if units := self._add(name, settings, parts, 0).changed_unit():
+            service = self._add(name, settings, parts, 0)
+            if units := service.changed_unit():
                 self.other_units[name] = units
+            if any(holder.changed for holder in service.detector.holders):  # this release has other signals
+                self._outdated.setdefault(name, list(parts))
             return
         self.services.pop(name, None)
         if parts:

@@ -61,6 +61,7 @@ class Mirror(Mapping[str, Summary]):
         self.incidents = RecentIncidents()
         self.unreadable: set[str] = set()
         self._held: dict[str, _Held] = {}
+        self._dormant: set[str] = set()  # those of them that cannot be judged
         self._staged: dict[str, dict[str, bytes | int | None]] = defaultdict(dict)
 
     def __getitem__(self, name: str) -> Summary:
@@ -73,7 +74,7 @@ class Mirror(Mapping[str, Summary]):
         return (name for name, held in self._held.copy().items() if held.settings)
 
     def __len__(self) -> int:
-        return len(self._held)
+        return len(self._held) - len(self._dormant)
 
     def take(self, name: str, part: str, value: bytes | None, place: int) -> None:
         """The next stored record of a part that `is_shown`. It shows from the next `publish`."""
@@ -94,6 +95,7 @@ class Mirror(Mapping[str, Summary]):
             settings = catalog.usable(name, read_latest(held.latest).needs_bundle)
             self._held[name] = msgspec.structs.replace(held, settings=settings)
             self.incidents.update(name, self.get(name))
+        self._dormant = {name for name, held in self._held.items() if held.settings is None}
 
     def snapshot(self, name: str) -> ServiceSnapshot | None:
         """It waits for the network."""
@@ -127,9 +129,11 @@ class Mirror(Mapping[str, Summary]):
             raise ValueError("another format version")
         if (encoded := kept[LATEST]) is None:  # it was forgotten
             self._held.pop(name, None)
+            self._dormant.discard(name)
             self.incidents.update(name, None)
             return
         latest = read_latest(encoded)
         settings = (held and held.settings) or self.catalog.usable(name, latest.needs_bundle)
         self._held[name] = _Held(settings, encoded, kept[ADVICE], kept[_SHIFTS], places)
+        (self._dormant.discard if settings else self._dormant.add)(name)
         self.incidents.update(name, Summary(name, settings, latest, latest.firing, None, None) if settings else None)

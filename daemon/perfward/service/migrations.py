@@ -61,7 +61,7 @@ def _from_version_1(old: Parts) -> Parts:
     states: dict[str, Any] = {}
     signals, shared = [], [alert]
     series, shifts = _decode(old["shifts"]) if "shifts" in old else ([], [])
-    if last is not None or any(name.startswith("ref/") for name in old):
+    if "layout" in old and (last is not None or any(name.startswith("ref/") for name in old)):
         signals, states["throughput"] = ["throughput"], [baseline[:7] + baseline[9:], loss, last, held, *unexplained]
         new |= _throughput(old) | {"throughput/shifts": encode(series)}
     if "requests" in old:

@@ -14,7 +14,7 @@ from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 import msgspec
 from msgspec import Meta
 
-from perfward.errors import InputError, quoted
+from perfward.errors import InputError, located, quoted
 from perfward.model.space import LARGEST, SWITCH
 from perfward.model.spelling import fold_name, to_number
 
@@ -24,12 +24,14 @@ _SWITCH = {"1": True, "0": False, **SWITCH}
 _fields: Callable[[Any], tuple[msgspec.structs.FieldInfo, ...]] = cache(msgspec.structs.fields)
 
 
-def rule(wanted: str, code: str = "invalid", **constraints: Any) -> Meta:
-    """`wanted` ends the sentence "X must be ...", and `code` is the refusal's."""
-    return Meta(description=wanted, extra={"code": code}, **constraints)
+def rule(wanted: str, code: str = "invalid", blank: tuple[str, ...] = (), **constraints: Any) -> Meta:
+    """`wanted` ends the sentence "X must be ...". `code` is the refusal's. What is spelled as in `blank` is none."""
+    return Meta(description=wanted, extra={"code": code, "blank": blank}, **constraints)
 
 
-Amount = Annotated[float, rule("a finite number, zero or more", "invalid_number", ge=0, le=LARGEST)]
+EMPTY = ("", "[]", "{}", "0", "0.0", "false")  # as some languages write an empty map, or no value
+NUMBER = "a finite number, zero or more"
+Amount = Annotated[float, rule(NUMBER, "invalid_number", ge=0, le=LARGEST)]
 Scalar = str | int | float | bool | None  # whoever reads it names what is wrong with it
 
 
@@ -37,8 +39,8 @@ def read_struct(sent: dict[str, Any], kind: type[T]) -> T:
     """Null is the same as no value."""
     folded, values = {fold_name(name): value for name, value in sent.items()} | sent, {}
     for field in _fields(kind):
-        if (value := folded.get(field.name)) is not None:
-            values[field.name] = _read(value, field.type, field.name)
+        if (value := folded.get(field.name)) is not None and (read := _read(value, field.type, field.name)) is not None:
+            values[field.name] = read
         elif field.required:
             raise InputError(f"{field.name} is missing", "missing_field")
     return kind(**values)
@@ -54,22 +56,17 @@ def _read(value: object, kind: Any, name: str) -> Any:
     if get_origin(kind) in (Union, UnionType):
         kind = get_args(kind)[0]
     bare, meta = get_args(kind)[:2] if get_origin(kind) is Annotated else (kind, rule(f"a {kind.__name__}"))
+    if (text := str(value).strip().lower() if not value or type(value) is not dict else None) in meta.extra["blank"]:
+        return None
     if type(value) is dict and get_origin(bare) is dict:
         if len(value) > (meta.max_length or len(value)):
             raise InputError(f"{name} may hold at most {meta.max_length} entries; {meta.title}", "too_large")
-        return {
-            key: _read(own, get_args(bare)[1], f"{name.removesuffix('s')} {quoted(key)}") for key, own in value.items()
-        }
+        each = f"{name}: route" if " " in name else name.removesuffix("s")  # only a release holds a map of its own
+        return {key: _read(own, get_args(bare)[1], f"{each} {quoted(key)}") for key, own in value.items()}
     if type(value) is dict and isinstance(bare, type) and issubclass(bare, msgspec.Struct):
-        try:
+        with located(name):
             return read_struct(value, bare)
-        except InputError as error:
-            raise error.at(name) from None
-    text = str(value).strip().lower()
-    if bare is float and text in meta.extra.get("none", ()):
-        return None
     with suppress(msgspec.ValidationError):
-        return msgspec.convert(
-            to_number(value, name) if bare is float else _SWITCH.get(text) if bare is bool else value, kind
-        )
+        spelled = to_number(value, name) if bare is float else _SWITCH.get(text or "") if bare is bool else value
+        return msgspec.convert(spelled, kind)
     raise InputError(f"{name} must be {meta.description}, not {quoted(value)}", meta.extra["code"])

@@ -17,9 +17,9 @@ from perfward.model.space import MAX_TEXT, Space
 from perfward.model.spelling import fold_name
 from perfward.model.times import read_time
 from perfward.model.verdict import rounded
-from perfward.model.window import Correction, Window
+from perfward.model.window import Correction, Window, read_throughput
 from perfward.wire.correction_records import read_correction
-from perfward.wire.fields import Amount, Scalar, read_struct, rule
+from perfward.wire.fields import EMPTY, Scalar, read_struct, rule
 from perfward.wire.request_records import Releases, Routes, check_labels, read_releases, read_routes
 
 MAX_BYTES = 2**18
@@ -40,11 +40,11 @@ class WindowRecord(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     seconds: Annotated[float, rule("above zero and at most 31 days", "invalid_number", ge=0.001, le=31 * 86_400)] = (
         300.0
     )
-    throughput: Amount | None = None
+    throughput: Scalar = None  # read only where a bundle judges it
     config: Annotated[dict[str, Scalar], _NAMED] = {}
     workload: Annotated[dict[str, Scalar], _NAMED] = {}
     metrics: Annotated[dict[str, Scalar | list[Scalar]], _NAMED] | None = None
-    transitional: Annotated[bool, rule("true or false")] = False
+    transitional: Annotated[bool, rule("true or false", blank=EMPTY)] = False
     labels: Any = None
     routes: Routes | None = None
     releases: Releases | None = None
@@ -68,7 +68,7 @@ def parse(message: bytes, parts: Parts = ()) -> WindowRecord | Correction:
     sent = read_fields(message)
     try:
         if sent.get("kind") is None or str(sent["kind"]).strip().lower() == "window":
-            return read_struct(sent, kind)
+            return read_struct(sent if sent.get("routes") is not None else sent | {"releases": None}, kind)
         return read_correction(sent)
     except InputError as error:
         raise RecordError(error, sent["service"]) from None
@@ -101,7 +101,7 @@ def read_fields(message: bytes) -> Fields:
 
 def read_window(record: WindowRecord, space: Space | None, with_routes: bool = True, parts: Parts = ()) -> Window:
     """Throughput is read if there is a `space` to judge it in."""
-    config, workload, metrics, throughput = record.config, record.workload, record.metrics, record.throughput
+    config, workload, metrics = record.config, record.workload, record.metrics
     if len(config) + len(workload) > MAX_VALUES:
         raise InputError(f"config and workload hold more than {MAX_VALUES} values; send the space's", "too_large")
     values = config | workload if workload else config
@@ -115,10 +115,11 @@ def read_window(record: WindowRecord, space: Space | None, with_routes: bool = T
         len(metrics) > MAX_METRICS or any(type(v) is list and len(v) > MAX_SAMPLES for v in metrics.values())
     ):
         raise InputError(f"a window holds at most {MAX_METRICS} metrics of {MAX_SAMPLES} samples each", "too_large")
-    if space is not None and throughput is None:
+    if space is not None and record.throughput is None:
         raise InputError("throughput is missing", "missing_field")
+    throughput = read_throughput(record.throughput) if space else 0.0
     start, condition = read_time(record.start, "start"), space.read(values) if space else None
-    window = Window(record.service, start, record.seconds, throughput or 0.0, condition, record.transitional, metrics)
+    window = Window(record.service, start, record.seconds, throughput, condition, record.transitional, metrics)
     if with_routes and record.routes is not None:
         window.routes, window.refused = read_routes(record.routes)
         window.releases = read_releases(record.releases) if record.releases else None

@@ -8,14 +8,13 @@ from itertools import accumulate
 from typing import Annotated
 
 import msgspec
-from msgspec import Meta
 
 from perfward.errors import InputError, quoted
 from perfward.model.labels import MAX_LABELS
 from perfward.model.routes import Buckets, Route, Served, buckets_of
 from perfward.model.space import LARGEST, MAX_TEXT
 from perfward.model.spelling import to_number
-from perfward.wire.fields import Amount, rule
+from perfward.wire.fields import EMPTY, NUMBER, Amount, rule
 
 MAX_ROUTES = 2000
 MAX_RELEASES = 16
@@ -24,17 +23,15 @@ SHORTEST, LONGEST = 1e-9, 1e6  # bucket bounds, in seconds; those outside say no
 ROUNDING = 1e-6  # of the count: rates times seconds do not add up exactly
 
 _NO_SUM = ("", "nan", "inf", "+inf", "infinity", "+infinity", "none", "null")
-_SUM = Meta(
-    description="a finite number, zero or more", ge=0, le=LARGEST, extra={"code": "invalid_number", "none": _NO_SUM}
-)
+_Part = Annotated[float, rule(NUMBER, "invalid_number", EMPTY, ge=0, le=LARGEST)]  # of the count
 
 
 class RouteRecord(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     count: Amount
-    errors: Amount = 0.0
-    sum: Annotated[float, _SUM] | None = None
-    buckets: Annotated[dict[str, Amount], rule('an object like {"0.1": 7}', "invalid_route")] | None = None
-    refused: Amount = 0.0
+    errors: _Part = 0.0
+    sum: Annotated[float, rule(NUMBER, "invalid_number", _NO_SUM, ge=0, le=LARGEST)] | None = None
+    buckets: Annotated[dict[str, Amount], rule('an object like {"0.1": 7}', "invalid_route", EMPTY)] | None = None
+    refused: _Part = 0.0
 
 
 Routes = Annotated[
@@ -43,7 +40,7 @@ Routes = Annotated[
 ]
 Releases = Annotated[
     dict[str, Routes],
-    rule('an object like {"1.4.2": {"GET /": ...}}', max_length=MAX_RELEASES, title="send the busiest"),
+    rule('an object like {"1.4.2": {"GET /": ...}}', blank=EMPTY, max_length=MAX_RELEASES, title="send the busiest"),
 ]
 
 
@@ -63,7 +60,7 @@ def read_routes(routes: Routes) -> tuple[dict[str, Route], dict[str, float]]:
         try:
             if len(name) > MAX_TEXT or not name.isprintable():
                 raise InputError(f"its name must be at most {MAX_TEXT} printable characters", "invalid_route")
-            if errors > count * (1 + ROUNDING):
+            if errors > count * (1 + ROUNDING) + SHORTEST:
                 raise InputError(f"errors, {errors:g}, is above count, {count:g}, which includes them", "invalid_route")
             route = Route(count, errors if errors < count else count, seconds)
             if buckets := sent.buckets:

@@ -101,8 +101,9 @@ class Throughput(Signal, Judge):
         self.baseline.references.changed, self.baseline.repeats.changed = old.references.changed, old.repeats.changed
 
     def assess(self, window: Window, alpha: float) -> Assessment:
-        self._scored = None
-        state, baseline = self.state, self.baseline
+        state, baseline, self._scored = self.state, self.baseline, None
+        if state.loss and self.context.before == "inactive":  # its incident ended while it was not judged
+            self.stand_down()
         if (sample := self._sample(window)) is None:
             return Assessment(self._unknown(window, "no_demand", "No work was asked for, so throughput says nothing."))
         silence = sample.time - state.last.time - 1000 * state.last.seconds if state.last else 0
