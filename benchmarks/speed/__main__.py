@@ -14,6 +14,7 @@ PARTS = {
     for part in (
         offline.bound,
         offline.replay,
+        offline.requests,
         offline.build,
         offline.releases,
         offline.memory,

@@ -94,6 +94,14 @@ def replay(folder: Path) -> None:
     print(f"  {many / trees:.2f} times its CPU")
 
 
+def requests(folder: Path) -> None:
+    """`replay` of request windows. Single ratios differ by a quarter on a shared machine, so it runs five times."""
+    (path := folder / "requests.jsonl").write_bytes(b"\n".join(request_workload.fleet(12, 3 * WEEK)))
+    ratios = sorted(own / loop for own, loop in (beside(json_loop, path) for _ in range(5)))
+    print(f"replay of 12 request services: {ratios[2]:.2f} times the JSON loop's CPU")
+    print(f"  from {ratios[0]:.2f} to {ratios[-1]:.2f}")
+
+
 def releases(folder: Path) -> None:
     """What a release that has never been seen costs, if every window has one. All runs measured the same release."""
     catalog = Catalog((Entry(Model(read_bundle(workload.build(folder, released=True)[0])[0]), Policy()),))
