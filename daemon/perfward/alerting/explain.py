@@ -12,6 +12,7 @@ from perfward.profiles.distribution import Distribution
 
 MOST_STEPS = 5
 WITHIN_BOUND = "No signal is worse than this condition explains."
+PARTIAL = "Some instances were not seen, so traffic is not judged. Nothing is wrong with the requests that were."
 _ENDINGS = {
     "loss": "",
     "recurring": ", as at this time on other days",

@@ -111,6 +111,8 @@ class Runs(Judge):
         elif p_value <= alpha:
             worst = min(figures, key=lambda name: figures[name].p_value)
             code, reason = explain.reason("small_loss", signals[self.columns[worst]])
+        elif window.partial and context.routes.partial:
+            code, reason = "partial", explain.PARTIAL
         else:
             code, reason = "within_bound", explain.WITHIN_BOUND
         work = figures.get(self.present[0].name) if self.present[0].counts_work else None

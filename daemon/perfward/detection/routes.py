@@ -10,11 +10,12 @@ from struct import Struct
 
 import msgspec
 
+from perfward.detection import streams
 from perfward.detection.constants import BLOCK, BUSY, MEMORY
 from perfward.detection.journal import rests_on
 from perfward.detection.state import Saved, Stateful
 from perfward.detection.steps import StepPath
-from perfward.model.routes import COUNT, POOLED, Route, pooled
+from perfward.model.routes import COUNT, MAX_BUCKETS, POOLED, Buckets, Route, buckets_of, counts_at, pooled
 from perfward.model.window import Window
 
 TRACKED_ROUTES = 32  # bounds a service's state; the rest are pooled
@@ -69,6 +70,7 @@ class RouteObservation(msgspec.Struct, gc=False):
     slower: float | None = None  # that, less what was expected
     late: float | None = None  # requests past its far threshold
     gain: float = 0.0  # the window's weight in the running averages
+    stream: bool = False  # so its time is not judged
 
 
 class Traffic(msgspec.Struct, array_like=True, gc=False):
@@ -91,6 +93,7 @@ class RouteTable(Stateful):
         self.seen: list[RouteObservation] = []
         self.count, self.load = 0.0, math.nan
         self.warm = False  # whether the references are old enough to judge by
+        self.partial = False  # whether requests are missing only because some instances were not seen
         self.failing: bool | None = None  # whether errors are high enough to spoil latency, if that was judged
         self.displaced: list[str] | None = None  # if the errors are refusals, their routes
         self.common = 0.0  # what load, the time of day and configuration add to every route's log latency
@@ -113,17 +116,20 @@ class RouteTable(Stateful):
         load = measure(self.seen)
         self.load = math.log(load / window.seconds) if load else math.nan
         self.state.time, self.warm, self.failing = window.start, self.state.warmed >= warm_up, None
+        self.partial = False
 
     def learn(self, window: Window, learned: int, suspect: bool) -> None:
         """Choose the routes that are learned from, and weigh them. `learned` counts this window."""
         state, count = self.state, self.count
+        self.learning = self.timed = []
+        if self.partial:
+            return
         state.warmed += bool(count)
         recent = state.recent = state.recent[4 - 4 * BLOCK :] + _RATE.pack(count / window.seconds)
         if learned % 3 == 0 or len(recent) < 4 * BLOCK:  # a median of two hours moves slowly, and sorting takes time
             state.typical = sorted(array("f", recent))[(len(recent) // 4 - 1) // 2]
         if self.failing is None:
             self.failing = self._is_outage()
-        self.learning = self.timed = []
         if suspect or window.transitional or (self.failing and self._is_outage()):
             return
         if count and (window.refused or state.refusing):
@@ -197,13 +203,30 @@ def measure(routes: list[RouteObservation]) -> float:
     for seen in routes:
         route, reference = seen.route, seen.reference
         buckets, count, discount = route.buckets, route.count, 0.0
-        if buckets is not None and buckets.bounds == reference.bounds:
+        if reference.level > streams.SHORTEST:
+            seen.stream = streams.is_stream(seen.name, reference.level, _quickest(routes))
+        if buckets is not None and (buckets.bounds == reference.bounds or shared_bounds(route, reference)):
             seen.typical, skew = buckets.means(route.cumulative, count)
             seen.skew, discount = skew, skew - reference.skew if reference.histograms > 1 else 0.0
         if route.seconds is not None:
             seen.level = math.log(route.seconds / count) - discount
-        load += count * reference.cost
+        if not seen.stream:
+            load += count * reference.cost
     return load
+
+
+def shared_bounds(route: Route, reference: RouteReference) -> tuple[Buckets, list[float], list[float]] | None:
+    """The bounds of both, with the route's and the reference's counts at each, if they differ only in empty buckets."""
+    if route.buckets is None or not reference.bounds:
+        return None
+    bounds, (*usual, count) = tuple(sorted({*route.buckets.bounds, *reference.bounds})), array("d", reference.usual)
+    own = counts_at(bounds, route.buckets.bounds, route.cumulative, route.count)
+    known = counts_at(bounds, reference.bounds, usual, count)
+    return (buckets_of(bounds), own, [*known, count]) if own and known and len(bounds) <= MAX_BUCKETS else None
+
+
+def _quickest(routes: list[RouteObservation]) -> float:
+    return min((seen.reference.level for seen in routes if seen.reference.timed), default=math.inf)
 
 
 def _failures_spoil_latency(seen: RouteObservation) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_left, bisect_right
 from functools import lru_cache
 from itertools import pairwise
 from operator import attrgetter, mul
@@ -10,6 +11,7 @@ from operator import attrgetter, mul
 import msgspec
 
 POOLED = "(other)"  # the name of all routes past the tracked ones
+MAX_BUCKETS = 256  # of one route
 OUTER_WIDTH = 4.0  # the two open buckets are taken to span this factor, a little more than usual ones do
 
 
@@ -34,6 +36,15 @@ class Buckets:
 
 
 buckets_of = lru_cache(maxsize=1024)(Buckets)
+
+
+def counts_at(
+    wanted: tuple[float, ...], bounds: tuple[float, ...], cumulative: list[float], count: float
+) -> list[float] | None:
+    """A histogram's cumulative counts at other bounds. Null if one of them cuts a bucket that holds requests."""
+    padded = [0.0, *cumulative, count]
+    found = [padded[bisect_right(bounds, bound)] for bound in wanted]
+    return found if found == [padded[bisect_left(bounds, bound) + 1] for bound in wanted] else None
 
 
 class Route(msgspec.Struct, gc=False):

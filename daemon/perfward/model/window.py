@@ -29,6 +29,8 @@ class Window(msgspec.Struct, gc=False):
     labels: Labels | None = None  # null leaves the service's as they are
     releases: dict[str, Served] | None = None  # each one's share of `routes`, while several are live
     parts: dict[str, Any] = {}  # the fields that signals have declared
+    partial: bool = False  # some instances' requests may be missing from `routes`
+    errors_unknown: bool = False  # failed requests cannot be told from the others
 
     @property
     def end(self) -> int:

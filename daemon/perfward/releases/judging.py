@@ -10,6 +10,8 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from perfward.alerting.incident import Incident
 from perfward.alerting.runs import Runs
 from perfward.detection.false_pages import grown
@@ -122,6 +124,7 @@ class Judging(NamedTuple):
 
     def _weigh(self, trial: Trial, pairs: list[Pair], gains: Gains) -> list[Finding]:
         shown, window = trial.shown, self.window
+        pairs = [replace(pair, errors=None) for pair in pairs] if window.errors_unknown else pairs
         trial.pairs = [*trial.pairs[1 - MOST_WEIGHED :], [pair.allowing(gains.get(pair.route, {})) for pair in pairs]]
         while len(trial.pairs) > WEIGHED and sum(p.requests for own in trial.pairs[1:] for p in own) > ENOUGH:
             del trial.pairs[0]
@@ -150,7 +153,7 @@ class Judging(NamedTuple):
         limits, columns = self.runs.limits, self.runs.columns
         own = dict(zip(columns, limits.effects, strict=True))
         others = [signal.name for signal in self.runs.signals if not isinstance(signal, RouteSignal)]
-        usual = {"errors": own["errors"], REFUSED: REFUSALS * own["errors"]}
+        usual = {"errors": own["errors"], REFUSED: REFUSALS * own["errors"]} if "errors" in own else {}
         usual |= {name: own[name] for name in ("tail", "latency", *others)}
         effects = {name: max(x, grown(trial.excused.get(name, 0.0))) for name, x in usual.items() if x < math.inf}
         route = max(own["route_latency"], grown(trial.excused.get("latency", 0.0)))

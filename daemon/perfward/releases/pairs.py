@@ -69,7 +69,7 @@ def side_by_side(table: RouteTable, own: Served, other: Served) -> list[Pair]:
     for new, old in zip(_measured(table, own.routes, shared), _measured(table, other.routes, shared), strict=True):
         pair, n, m = pairs[new.name], new.route.count, old.route.count
         pair.requests, pair.errors = n * m / (n + m), (new.route.errors / n, old.route.errors / m)
-        pair.latency = None if new.level is None or old.level is None else (new.level, old.level)
+        pair.latency = None if new.level is None or old.level is None or new.stream else (new.level, old.level)
         pair.tail = None if new.late is None or old.late is None else (new.late / n, old.late / m)
     return [*pairs.values(), *_on_other_routes(own, other)]
 

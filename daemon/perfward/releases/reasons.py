@@ -26,6 +26,7 @@ def reason(findings: Sequence[Finding], shown: ReleaseResult, setting: str) -> s
     other = shown.against if shown.canary else f"the references of {shown.against}"
     amount = f"{shown.requests:,} requests in {shown.windows} window{'s' * (shown.windows != 1)}"
     if shown.result == "pass":
+        amount += "" if any(finding.measure == "errors" for finding in findings) else "; its errors were not judged"
         if worse := " and ".join(compared(finding.difference) for finding in findings if finding.noticeable):
             return f"It is worse than {other}, but by too little to fail: {worse}, over {amount}."
         return f"Nothing is clearly worse than {other}, over {amount}."

@@ -83,7 +83,9 @@ class Detector(Stateful):
         if skip := state.watermark.admit(window.start):
             return skip
         state.end = window.end
-        if (form := (window.condition is None, window.routes is None, *window.parts)) != self._form:
+        if (
+            form := (window.condition is None, window.routes is None, window.errors_unknown, *window.parts)
+        ) != self._form:
             self._choose(window, form)
         if (state.maintenance or state.recurring) and self._is_planned(window):
             return self._skip(window)

@@ -21,8 +21,12 @@ class RouteFigures(NamedTuple):
     errors: float
     expected_errors: float
 
+    @property
+    def is_stream(self) -> bool:
+        return self.expected_latency == math.inf
 
-def pack(context: Context) -> dict[str, bytes]:
+
+def pack(context: Context, errors_unknown: bool) -> dict[str, bytes]:
     table, packed, warm_up = context.routes, {}, context.policy.warm_up
     for seen in table.seen:
         route, usual = seen.route, seen.reference
@@ -31,9 +35,9 @@ def pack(context: Context) -> dict[str, bytes]:
         packed[seen.name] = _FIGURES.pack(
             route.count,
             1e38 if mean > 1e38 else mean,
-            1e38 if level > 87 else math.exp(level),
-            route.errors / route.count,
-            usual.failing if table.warm else math.nan,
+            math.inf if seen.stream else 1e38 if level > 87 else math.exp(level),
+            math.nan if errors_unknown else route.errors / route.count,
+            usual.failing if table.warm and not errors_unknown else math.nan,
         )
     return packed
 

@@ -101,7 +101,8 @@ class Service:
         recent, first = history.state, detector.present[0]
         recent.work, recent.routes = first.name if first.counts_work else "", None
         if window.routes is not None:
-            recent.routes = {} if verdict.reason_code == "maintenance" else route_figures.pack(detector.context)
+            judged = verdict.reason_code != "maintenance"
+            recent.routes = route_figures.pack(detector.context, window.errors_unknown) if judged else {}
             if self.burn_rate is not None:
                 self.burn_rate.add(window.start, window.routes)
         history.note_arrival(window, verdict.firing, not detector.alert.streak, now)

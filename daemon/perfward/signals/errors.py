@@ -27,12 +27,16 @@ class Errors(RouteSignal):
     outage_above, State = -math.inf, ErrorsState
     state: ErrorsState
 
+    @classmethod
+    def is_in(cls, window: Window) -> bool:
+        return window.routes is not None and not window.errors_unknown
+
     def read(self, window: Window) -> Reading | None:
         table, state = self.routes, self.state
         if not table.warm:
             return None
         reading, table.displaced = _failures(table.seen, table.count) if table.count else None, None
-        if window.refused:
+        if window.refused and not table.partial:
             due, usual = self.context.readings["traffic"].expected * window.seconds, table.state.refusing
             found = refusals.read(table.references, window.routes or {}, window.refused, due, usual, state.displaced)
             if found and (reading is None or found[0].excess > reading.excess):

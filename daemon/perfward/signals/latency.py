@@ -36,13 +36,15 @@ class Latency(RouteSignal, LevelSignal):
 
     def read(self, window: Window) -> Reading | None:
         table, surge, warm_up = self.routes, self.state.surge, self.context.policy.warm_up
-        common, allowance = self.expect(window, table.load, not table.warm)
+        # The load on instances that were not seen is unknown, so it may be as high as any before.
+        load = max([table.load, *self.curve.loads[-1:]]) if table.partial else table.load
+        common, allowance = self.expect(window, load, not table.warm)
         table.common, table.allowance, table.path = common, allowance, self.path
         if not table.warm:
             return None
         count = slower = spent = due = 0.0
         for seen in table.seen:
-            if (level := seen.level) is not None and (reference := seen.reference).timed >= warm_up:
+            if (level := seen.level) is not None and (reference := seen.reference).timed >= warm_up and not seen.stream:
                 requests, expected = seen.route.count, reference.level + common
                 if reference.failing > 0.01:
                     expected += _hidden_by_failures(seen)
@@ -64,6 +66,8 @@ class Latency(RouteSignal, LevelSignal):
 
     def learn(self, window: Window, reading: Reading | None, verdict: Verdict) -> None:
         table, slower = self.routes, reading.excess + reading.slack if reading else math.nan
+        if table.partial:
+            return
         self.state.learned += 1
         for seen in table.timed:
             _learn(seen, table.common, slower, self.context.policy.warm_up)
@@ -73,6 +77,11 @@ class Latency(RouteSignal, LevelSignal):
 
     def sentence(self, reading: Reading) -> tuple[str, list[str]]:
         where, routes = self.routes.affected(_excess)
+        if (
+            reading.observed <= reading.expected
+        ):  # a few slow requests have got quicker, and hide the others in the mean
+            worst = max(self.routes.seen, key=_excess)
+            return f"{self.compared(*_means(worst))} on {worst.name}", routes
         return self.compared(reading.observed, reading.expected) + where, routes
 
     def annotate(self, verdict: Verdict) -> None:
@@ -106,8 +115,7 @@ class RouteLatency(RouteSignal):
         table.worst = worst.name if worst else None
         if worst is None:
             return None
-        expected = math.exp((worst.level or 0.0) - (worst.slower or 0.0))
-        return Reading((worst.route.seconds or 0.0) / worst.route.count, expected, excess, its_slack, table.path)
+        return Reading(*_means(worst), excess, its_slack, table.path)
 
     def learn(self, window: Window, reading: Reading | None, verdict: Verdict) -> None:
         """`Latency` keeps every route's references."""
@@ -125,6 +133,11 @@ class RouteLatency(RouteSignal):
 
     def shows_recovery(self, window: Window) -> bool:
         return any(seen.route.seconds for seen in self.routes.seen)
+
+
+def _means(seen: RouteObservation) -> tuple[float, float]:
+    """Observed and expected."""
+    return (seen.route.seconds or 0.0) / seen.route.count, math.exp((seen.level or 0.0) - (seen.slower or 0.0))
 
 
 def _hidden_by_failures(seen: RouteObservation) -> float:
@@ -153,6 +166,7 @@ def _learn(seen: RouteObservation, common: float, index: float, warm_up: int) ->
         if reference.timed == warm_up:
             _end_warm_up(reference, common, warm_up)
         return
+    index = 0.0 if seen.stream or index != index else index
     step = own - index if reference.timed > MEMORY else own
     reference.level += seen.gain * (STRAY if step > STRAY else step if step > -STRAY else -STRAY)
     reference.spread += seen.gain * (abs(own - index) - reference.spread)

@@ -12,7 +12,7 @@ from functools import cache
 from struct import Struct
 
 from perfward.detection.protocol import Reading, RouteSignal, share_reading
-from perfward.detection.routes import ROUTE_MEMORY, RouteObservation
+from perfward.detection.routes import ROUTE_MEMORY, RouteObservation, shared_bounds
 from perfward.model.routes import Buckets
 from perfward.model.verdict import Verdict
 from perfward.model.window import Window
@@ -44,7 +44,7 @@ def stalled(routes: list[RouteObservation]) -> Reading | None:
     late = usual = count = 0.0
     for seen in routes:
         route, reference = seen.route, seen.reference
-        if seen.typical is None or reference.far is None or route.buckets is None:
+        if seen.typical is None or reference.far is None or route.buckets is None or seen.stream:
             continue
         slower = seen.typical - reference.typical
         threshold = reference.far + slower if slower > 0 else reference.far
@@ -57,6 +57,8 @@ def stalled(routes: list[RouteObservation]) -> Reading | None:
                 share, before = (threshold - low) / (high - low), route.count - route.cumulative[bucket - 1]
                 past = math.pow(before, 1 - share) * math.pow(seen.late, share) - route.count * FAR_SHARE
                 late += min(max(past - more, 0.0), more)
+        elif route.cumulative[-1] == route.count:  # none is past the last bound, so none is past the threshold
+            seen.late, usual, count = 0.0, usual + route.count * reference.late, count + route.count
     return share_reading(late, usual, count) if count else None
 
 
@@ -69,21 +71,25 @@ def _learn(seen: RouteObservation, warm_up: int) -> None:
     route, reference = seen.route, seen.reference
     if route.buckets is None:
         return
-    if route.buckets.bounds != reference.bounds:
-        reference.bounds, reference.far = route.buckets.bounds, None
-        reference.histograms = reference.windows = 0
-        reference.usual = bytes(8 * (len(route.cumulative) + 1))
+    buckets, cumulative = route.buckets, route.cumulative
+    if buckets.bounds != reference.bounds:
+        if shared := shared_bounds(route, reference):
+            buckets, cumulative, usual = shared
+        else:
+            usual, reference.far = [0.0] * (len(cumulative) + 1), None
+            reference.histograms = reference.windows = 0
+        reference.bounds, reference.usual = buckets.bounds, _packing(len(usual)).pack(*usual)
     reference.histograms += 1
     if seen.late is not None:
         reference.late += seen.gain * (seen.late / route.count - reference.late)
-    packing, kept = _packing(len(route.cumulative) + 1), 1 - 1 / ROUTE_MEMORY
-    counts = zip(packing.unpack(reference.usual), [*route.cumulative, route.count], strict=True)
+    packing, kept = _packing(len(cumulative) + 1), 1 - 1 / ROUTE_MEMORY
+    counts = zip(packing.unpack(reference.usual), [*cumulative, route.count], strict=True)
     usual = [kept * old + new for old, new in counts]
     reference.usual = packing.pack(*usual)
     if reference.histograms % warm_up == 0 and usual[-1] * FAR_SHARE >= 1:
         *cumulative, count = usual
-        reference.typical = route.buckets.means(cumulative, count)[0]
-        reference.far = max(_far(route.buckets, cumulative, count), reference.typical + FAR_LEAST)
+        reference.typical = buckets.means(cumulative, count)[0]
+        reference.far = max(_far(buckets, cumulative, count), reference.typical + FAR_LEAST)
 
 
 @cache

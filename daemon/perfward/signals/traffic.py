@@ -26,6 +26,7 @@ from perfward.model.wording import figure
 SLOT = HOUR // 2
 SLOTS = DAY // SLOT
 FEW = 10  # requests; with no more than this due, an empty window shows nothing
+TAKEN_OVER = 0.85  # of the requests that are due; if those that were seen are as many, no instance is missed
 
 _RATE = Struct("f")
 
@@ -63,11 +64,14 @@ class Traffic(RouteSignal):
         if state.usual < expected:
             expected = state.usual
         count, due = table.count, expected * window.seconds
+        if window.partial and 0 < count < TAKEN_OVER * due:  # if even those that answer complete nothing, it hangs
+            table.partial = True
+            return None
         most = (math.sqrt(count) + 1.5) ** 2  # three standard deviations of a count
         return Reading(count / window.seconds, expected, math.log((due if due > 1 else 1) / most), most - count)
 
     def learn(self, window: Window, reading: Reading | None, verdict: Verdict) -> None:
-        if not (rate := self.routes.count / window.seconds) >= self.state.lowest:
+        if not (self.routes.partial or (rate := self.routes.count / window.seconds) >= self.state.lowest):
             self.state.lowest = rate
 
     def sentence(self, reading: Reading) -> tuple[str, list[str]]:
@@ -80,6 +84,8 @@ class Traffic(RouteSignal):
         return root * root / window.seconds + 5e-7 if root > 0 else 0.0
 
     def shows_recovery(self, window: Window) -> bool:
+        if self.routes.partial:
+            return False
         count, due = self.routes.count, self.context.readings[self.name].expected * window.seconds
         return count > 0 and max(due, count) > FEW
 

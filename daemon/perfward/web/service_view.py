@@ -46,6 +46,10 @@ class ServiceView(NamedTuple):
     hangs: list[Silence]
     audit: list[AuditEntry]
 
+    @property
+    def errors_unknown(self) -> bool:
+        return any(math.isnan(route.errors) for route in route_figures.unpack(self.service.history.state.routes or {}))
+
 
 def view(service: ServiceSnapshot, own: ServiceState, audit: list[AuditEntry], events: Sequence[Event]) -> ServiceView:
     history = service.history

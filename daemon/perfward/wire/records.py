@@ -32,6 +32,7 @@ SCHEMA_PREFIX = 5  # bytes that Confluent's serializers put first: a zero, and t
 Fields = dict[str, Any]
 Parts = tuple[tuple[str, type], ...]  # further fields of a window, with their types
 _NAMED = rule("an object of names and values")
+_Flag = Annotated[bool, rule("true or false", blank=EMPTY)]
 
 
 class WindowRecord(msgspec.Struct, forbid_unknown_fields=True, gc=False):
@@ -44,10 +45,12 @@ class WindowRecord(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     config: Annotated[dict[str, Scalar], _NAMED] = {}
     workload: Annotated[dict[str, Scalar], _NAMED] = {}
     metrics: Annotated[dict[str, Scalar | list[Scalar]], _NAMED] | None = None
-    transitional: Annotated[bool, rule("true or false", blank=EMPTY)] = False
+    transitional: _Flag = False
     labels: Any = None
     routes: Routes | None = None
     releases: Releases | None = None
+    partial: _Flag = False
+    errors_unknown: _Flag = False
 
 
 class RecordError(InputError):
@@ -123,6 +126,7 @@ def read_window(record: WindowRecord, space: Space | None, with_routes: bool = T
     if with_routes and record.routes is not None:
         window.routes, window.refused = read_routes(record.routes)
         window.releases = read_releases(record.releases) if record.releases else None
+        window.partial, window.errors_unknown = record.partial, record.errors_unknown
         if space is None:
             window.throughput = rounded(sum(map(COUNT, window.routes.values())) / record.seconds)
         if record.labels is not None:

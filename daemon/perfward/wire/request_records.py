@@ -11,14 +11,13 @@ import msgspec
 
 from perfward.errors import InputError, quoted
 from perfward.model.labels import MAX_LABELS
-from perfward.model.routes import Buckets, Route, Served, buckets_of
+from perfward.model.routes import MAX_BUCKETS, Buckets, Route, Served, buckets_of
 from perfward.model.space import LARGEST, MAX_TEXT
 from perfward.model.spelling import to_number
 from perfward.wire.fields import EMPTY, NUMBER, Amount, rule
 
 MAX_ROUTES = 2000
 MAX_RELEASES = 16
-MAX_BUCKETS = 256  # of one route
 SHORTEST, LONGEST = 1e-9, 1e6  # bucket bounds, in seconds; those outside say nothing and are passed over
 ROUNDING = 1e-6  # of the count: rates times seconds do not add up exactly
 
@@ -40,7 +39,7 @@ Routes = Annotated[
 ]
 Releases = Annotated[
     dict[str, Routes],
-    rule('an object like {"1.4.2": {"GET /": ...}}', blank=EMPTY, max_length=MAX_RELEASES, title="send the busiest"),
+    rule('an object like {"1.4.2": {"GET /": ...}}', max_length=MAX_RELEASES, title="send the busiest"),
 ]
 
 
