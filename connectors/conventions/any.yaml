@@ -5,9 +5,10 @@ rank: 50  # a service that several conventions report is counted by the lowest
 
 like: (?i)(?=.*(duration|latency|seconds|_time))(?=.*(http|request|rpc|server|handl)).*
 unlike:  # by the reason that `init` gives
+  of calls between services: (.*_)?(service_graph|hubble)_.*
   a client's: (?i).*(client|outgoing|outbound|upstream|downstream|external|egress|backend|dial|connect|dns|tls).*
   a store's or a queue's: (?i)(.*_)?(db|database|sql|jdbc|redis|mongodb|elasticsearch|s3|kafka|queue|cache|pool)(_.*)?
-  not of whole requests: (?i).*(size|bytes|_active|in_?flight|in_?progress|wait|first_byte|header|highr).*
+  not of whole requests: (?i).*(size|bytes|_active|in_?flight|in_?progress|wait|first_(byte|token)|(per_output|inter)_token|prefill|decode|header|highr).*
   the control plane's: >-
     (apiserver|etcd|kube[a-z]*|coredns|scheduler|workqueue|controller_runtime|authentication|authorization|storage_operation|certmanager|pilot|istiod|galley|cilium|calico|argocd)_.*
   the monitoring's: (prometheus|promhttp|alertmanager|grafana|thanos|loki|tempo|cortex|mimir|otelcol|vm[a-z]*|perfward)_.*
@@ -23,8 +24,8 @@ release: [version, service_version, app_version, app_kubernetes_io_version]
 
 status:
   [code, status, status_code, http_response_status_code, http_status_code, http_status, response_code, grpc_code,
-   grpc_status, grpc_status_code, rpc_grpc_status_code, grpc_response_status, statusCode, statuscode, http_code,
-   outcome, result]
+   grpc_status, grpc_status_code, rpc_grpc_status_code, rpc_response_status_code, rpc_status_code,
+   rpc_connect_rpc_error_code, grpc_response_status, statusCode, statuscode, http_code, outcome, result]
 # HTTP's 5xx, and the gRPC codes that are the server's fault, by name or by number.
 failures: (?i)5..|2|4|12|13|14|15|(server_?|status_code_)?error|fail(ed|ure)|unknown|internal|unavailable|unimplemented|deadline_?exceeded|data_?loss
 also_failed: {response_code: "0", http_status_code: "0", http_response_status_code: "0"}  # no answer was sent

@@ -9,3 +9,4 @@ route: [envoy_http_conn_manager_prefix]
 failed: envoy_http_downstream_rq_xx
 status: [envoy_response_code_class]
 failures: 5(xx)?
+refusals: 4(xx)?

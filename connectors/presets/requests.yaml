@@ -14,7 +14,7 @@ names:
   route: {kind: labels}
   skip_routes:  # after any method: a framework's own endpoints, and probes; then gRPC's
     kind: pattern
-    default: "(?i)(\\S+ )?(/actuator.*|/-/.*|/q/(health|metrics).*|/metrics/?|/prometheus\
+    default: "(?i)(\\S+ )?(/actuator.*|/-/.*|/q/(health|metrics).*|/metrics/?|/prometheus|prometheus-django-metrics\
       |(/api|/_\\w*)?/(health(z|[_-]?check)?|livez?|liveness|readyz?|readiness|startupz?|ping)(/live|/ready)?/?)\
       |grpc\\.(health|reflection)\\..*"
   status: {kind: label}

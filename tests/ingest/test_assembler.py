@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 
 from perfward.ingest.assembler import LONGEST_BATCH, assemble, batches
 from perfward.ingest.batch import RouteRecord
+from perfward.ingest.lateness import RECENT
 from perfward.ingest.tallies import LOOKBACK, Defect, RequestTally, RouteTally, Scrapes, ServiceTally, Tallies, Timeline
+from tests.support.known_series import codes
 
 STEP, WINDOWS, NAN = 300_000, 30, np.nan
 TIMELINE = Timeline(STEP, 0, WINDOWS * STEP)
@@ -59,7 +61,7 @@ def test_no_traffic_is_a_window_and_no_series_is_none(kind):
     batch, idle = assembled(tally), records(tally)[3]
     assert outcome(tally) == ([], [5, 6])
     assert (idle.routes, idle.throughput) == (({}, None) if kind == "requests" else (None, 0))
-    assert (batch.seen[4 * STEP], batch.seen[6 * STEP], batch.left_out) == (1, 0, {})
+    assert (batch.seen[4 * STEP], batch.seen[6 * STEP], codes(batch)) == (1, 0, {})
 
 
 @both_kinds
@@ -116,22 +118,23 @@ def test_of_ten_instances_those_that_are_down_are_missed_for_the_lookback(kind, 
 
 def test_a_window_that_comes_mostly_from_false_resets_is_left_out_and_explained():
     batch = assembled(ServiceTally("shop", [requests(row(100), from_resets=row(NAN, (2, 3, 50), (3, 5, 51)))]))
-    assert (batch.left_out, batch.seen[4 * STEP]) == ({"resets": 2}, 1)
-    assert batch.problems["resets"].startswith("'shop' at 1970-01-01T00:15:00Z: its counters are reset")
+    assert (codes(batch), batch.seen[4 * STEP]) == ({"resets": 2}, 1)
+    assert batch.left_out[0][:2] == (3 * STEP, "shop")
+    assert batch.left_out[0].reason.startswith("its counters are reset")
 
 
 def test_a_sources_own_defect_comes_first_and_costs_no_other_service():
     defect = Defect("ambiguous", "two series", NUMBERS == 5)
     odd = service("throughput", scrapes=Scrapes(row(20, (5, 6, 1))), defects=[defect])
     batch = assembled(odd, ServiceTally("cart", throughput=row(1)))
-    assert batch.left_out == {"ambiguous": 1}
+    assert codes(batch) == {"ambiguous": 1}
     assert [record.service for _, record in batch.windows[8:12]] == ["cart", "shop", "cart", "cart"]
 
 
 @pytest.mark.parametrize("bad", [NAN, np.inf])
 def test_a_throughput_window_needs_its_numbers(bad):
     tally = service("throughput", row(100, (1, 2, -1), (2, 3, np.inf)), workload={"queue": row(-2, (3, 4, bad))})
-    assert (outcome(tally), assembled(tally).left_out) == (([], [1, 2, 3]), {"missing": 3})
+    assert (outcome(tally), codes(assembled(tally))) == (([], [1, 2, 3]), {"missing": 3})
     assert records(tally)[0].workload == {"queue": -2}
 
 
@@ -208,6 +211,7 @@ def test_batches_cover_the_range_once_and_shrink_with_the_points_in_a_window(poi
         tally = ServiceTally("shop", throughput=np.ones(timeline.size))
         return Tallies(timeline, [tally], points=points * (timeline.size - LOOKBACK))
 
-    found = list(batches(read, STEP, 0, 700 * STEP))
+    found = list(batches(read, STEP, 0, 700 * STEP, live=True))
+    assert (found[-1].until - found[-1].since) // STEP == RECENT
     assert [start for batch in found for start, _ in batch.windows] == list(range(0, 700 * STEP, STEP))
-    assert max(later.until - earlier.until for earlier, later in pairwise(found)) == longest * STEP
+    assert max(later.until - earlier.until for earlier, later in pairwise(found[:-1])) == longest * STEP

@@ -17,10 +17,12 @@ from tests.support.known_series import (
     T0,
     WINDOW,
     WINDOWS,
+    codes,
     collect,
     documented_source,
     history,
     plan_for,
+    reason,
 )
 from tests.support.processes import ROOT
 from tests.support.prometheus import Prometheus
@@ -118,7 +120,7 @@ def test_a_rolling_deploy_and_a_changed_value_are_marked(server, windows):
         found = by_service(batch)
         assert (list(found), marked(found["steady"])) == (["steady"], [20, 21])
         assert [found["steady"][number].config["threads"] for number in (19, 20, 21)] == [32, 16, 16]
-        assert "threads has no value; correct its query, or give it a `default`" in batch.problems["missing"]
+        assert "threads has no value; correct its query, or give it a `default`" in reason(batch, "missing")
 
 
 def test_a_window_is_the_same_in_whichever_range_it_is_collected(server):
@@ -134,9 +136,9 @@ def test_series_that_disagree_cost_only_their_own_service(server):
         "replicated": WINDOWS,
         "failing": WINDOWS - 4,
     }
-    assert "differ in code; sum by" in batch.problems["ambiguous"]
+    assert "differ in code; sum by" in reason(batch, "ambiguous")
     assert "parse error" in batch.problems["the metric broken"]
-    assert collect(server.url, {"throughput": "sum(up)"}).left_out == {"no_service": WINDOWS}
+    assert codes(collect(server.url, {"throughput": "sum(up)"})) == {"no_service": WINDOWS}
 
 
 def test_a_retired_pod_is_no_gap_where_up_lacks_the_services_label(server):

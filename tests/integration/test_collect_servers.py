@@ -2,10 +2,8 @@
 
 import json
 import re
-import struct
 import time
 
-import cramjam
 import numpy as np
 import pytest
 
@@ -13,32 +11,12 @@ from benchmarks.onboarding.cluster import Cluster
 from tests.support.in_process import run
 from tests.support.processes import HTTP, Process, eventually, free_port, program
 from tests.support.prometheus import Prometheus
-
-
-def varint(number):
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
-
-
-def field(number, value):
-    """Of a protocol buffer."""
-    if isinstance(value, bytes):
-        return varint(number << 3 | 2) + varint(len(value)) + value
-    return (
-        varint(number << 3 | 1) + struct.pack("<d", value)
-        if isinstance(value, float)
-        else varint(number << 3) + varint(value)
-    )
-
-
-def zigzag(number):
-    return number << 1 if number >= 0 else (-number << 1) - 1
+from tests.support.remote_write import RECEIVER, field, labelled, varint, write, zigzag
 
 
 def native_series(labels, times, latencies):
     """For remote write, at schema 2: four buckets to a doubling, here from 2^-10 to 2^6 seconds."""
-    message = b"".join(
-        field(1, field(1, name.encode()) + field(2, value.encode())) for name, value in sorted(labels.items())
-    )
+    message = labelled(labels)
     counts, total = np.zeros(64, int), 0.0
     for moment, seconds in zip(times, latencies, strict=True):
         counts += np.bincount(np.ceil(4 * np.log2(seconds)).astype(int) + 39, minlength=64)
@@ -58,10 +36,8 @@ def test_native_histograms_give_counts_sums_and_buckets_and_a_stall_pages(tmp_pa
     served = [random.lognormal(np.log(0.05), 0.4, 600) * np.where(random.random(600) < s, 40, 1) for s in stalling]
     body = native_series(labels | {"http_response_status_code": "200"}, times, served)
     body += native_series(labels | {"http_response_status_code": "500"}, times, [np.full(2, 0.01)] * len(times))
-    with Prometheus(
-        tmp_path, flags=["--enable-feature=native-histograms", "--web.enable-remote-write-receiver"]
-    ) as server:
-        HTTP.post(f"{server.url}/api/v1/write", content=bytes(cramjam.snappy.compress_raw(body))).raise_for_status()
+    with Prometheus(tmp_path, flags=["--enable-feature=native-histograms", RECEIVER]) as server:
+        write(server.url, body)
         assert not server.query('{__name__=~".*_(count|sum|bucket)"}', time=end - 600)
         init = run("init", server.url, "--since", "1d", "--out", tmp_path / "out")
     assert init.returncode == 0, init.stderr

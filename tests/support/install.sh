@@ -9,6 +9,7 @@ need mvn maven
 need prometheus prometheus
 need prometheus-alertmanager prometheus-alertmanager
 need victoria-metrics victoria-metrics
+need haproxy haproxy
 need wrk wrk
 need fio fio
 need perf linux-perf

@@ -1,6 +1,7 @@
 """Series with known answers, and their collection from a Prometheus that holds them."""
 
 import re
+from collections import Counter
 from contextlib import closing
 
 import msgspec
@@ -97,10 +98,18 @@ def plan_for(url, source=None, **settings):
 
 def collect(url, source=None, first=0, last=WINDOWS, **settings):
     """All of the range's batches as one."""
-    plan, whole = plan_for(url, source, **settings), Batch(1000 * (T0 + last * WINDOW))
+    plan, whole = plan_for(url, source, **settings), Batch(1000 * (T0 + first * WINDOW), 1000 * (T0 + last * WINDOW))
     with closing(Client(plan.settings)) as client:
-        for batch in plan.collect(client, plan.sources[0], 1000 * (T0 + first * WINDOW), whole.until):
+        for batch in plan.collect(client, plan.sources[0], whole.since, whole.until, live=False):
             whole.windows += batch.windows
             whole.left_out += batch.left_out
             whole.problems |= batch.problems
     return whole
+
+
+def codes(batch):
+    return Counter(own.code for own in batch.left_out)
+
+
+def reason(batch, code):
+    return next(own.reason for own in batch.left_out if own.code == code)

@@ -60,7 +60,7 @@ def _write(plan: Plan, since: str, until: str | None, out: Path | None) -> None:
 
     notes, services, count, transitional = list[str](), set(), 0, 0
     with atomic_write(out) if out else nullcontext(sys.stdout.buffer) as file:
-        for _, record in options.read_history(plan, since, until, notes):
+        for _, (_, record) in options.read_history(plan, since, until, notes):
             file.write(msgspec.json.encode(record) + b"\n")
             services.add(record.service)
             count, transitional = count + 1, transitional + record.transitional

@@ -11,7 +11,6 @@ import typer
 
 from perfward.cli import prometheus_options as options
 from perfward.cli.options import progress
-from perfward.errors import InputError
 
 if TYPE_CHECKING:
     from perfward.fleet.backtest import Backtest
@@ -49,8 +48,6 @@ def init(
         if force and earlier and [source.preset for source in earlier.sources] == ["histogram"]:
             preset = preset or "requests"
     plan = options.collect_configuration(config, prometheus, preset, names, window)[1]
-    if len(plan.sources) > 1:
-        raise InputError("a bundle is built from one source; choose it with --preset, or leave one in collect.sources")
     notes, survey = list[str](), Survey()
     gc.set_threshold(100_000)  # little of what it allocates is cyclic
     try:
@@ -61,13 +58,15 @@ def init(
     span = f"from {timestamp(saved.first)} to {timestamp(saved.last + plan.window)}"
     print(f"Read {saved.windows.total():,} windows of {services}, {span}.", flush=True)
     with progress("Proposing a space") as update:
-        bundle = onboarding.build(out, plan, saved, force, notes, lambda text: update(text, 0))
-        folder.write_config(own, plan.settings, notes)
+        built = onboarding.build(out, saved, force, notes, lambda text: update(text, 0))
+        folder.write_config(own, plan.settings, notes, [each.binding for each in built])
         update("Backtesting", 0)
         result = onboarding.replay(out, load_catalog(read_config(own, {}, {})), plan.settings.url, saved.split, notes)
-    print(*notes, _describe_bundle(bundle), sep="\n")
+    print(*notes, *(_describe_bundle(each.bundle) for each in built), sep="\n")
     _print_backtest(result)
-    print(f"\nWrote {', '.join(folder.FILES)} in {out}. Open {out / folder.REPORT} to see each incident.")
+    files = folder.CONFIG, *(name for each in built for name in (each.space, each.binding.bundle))
+    files += folder.WINDOWS, folder.REPORT, folder.RULES
+    print(f"\nWrote {', '.join(files)} in {out}. Open {out / folder.REPORT} to see each incident.")
     print(f"For alerts, have Prometheus scrape 127.0.0.1:9464 as the job perfward, and load {out / folder.RULES}.")
     print(f"Next:\n\n  perfward run --config {shlex.quote(str(own))}")
 

@@ -17,7 +17,7 @@ from perfward.errors import InputError, quoted
 if TYPE_CHECKING:
     from perfward.config.schema import Config
     from perfward.ingest.batch import Collected
-    from perfward.ingest.plan import Plan
+    from perfward.ingest.plan import Plan, PlannedSource
     from perfward.ingest.prometheus.reader import Survey
 
 Address = Annotated[str | None, typer.Argument(metavar="PROMETHEUS", help="Such as http://127.0.0.1:9090.")]
@@ -52,6 +52,7 @@ def collect_configuration(
     from perfward.config.collect import Source
     from perfward.config.file import read_config
     from perfward.ingest.plan import load_plan
+    from perfward.ingest.prometheus.presets import names_of
 
     missing = InputError("say where Prometheus is: give its address, or --config with a `collect` section")
     if not (url or file or "PERFWARD_COLLECT__URL" in os.environ):
@@ -63,19 +64,22 @@ def collect_configuration(
     sources = config.collect.sources
     if preset or not sources:
         sources = tuple(s for s in sources if s.preset == preset) or (Source(preset=preset or "requests"),)
-    given = {}
+    changed = list(sources)
     for pair in names or ():
-        name, equals, value = pair.partition("=")
+        name, equals, value = (part.strip() for part in pair.partition("="))
         if not equals:
             raise InputError(f"--set {quoted(pair)} has no value; write it like --set service=app")
-        given[name.strip()] = value.strip()
-    return config, load_plan(replace(config.collect, sources=tuple(replace(s, names=s.names | given) for s in sources)))
+        first = next((i for i, source in enumerate(changed) if name in names_of(source.preset)), 0)
+        changed[first] = replace(changed[first], names=changed[first].names | {name: value})
+    return config, load_plan(replace(config.collect, sources=tuple(changed)))
 
 
 def read_history(
     plan: Plan, since: str, until: str | None, notes: list[str], survey: Survey | None = None
-) -> Iterator[Collected]:
+) -> Iterator[tuple[PlannedSource, Collected]]:
     """The whole windows that are due in that time, source by source. What was left out is added to `notes`."""
+    from perfward.ingest.batch import LeftOut
+    from perfward.ingest.lateness import RECENT
     from perfward.ingest.prometheus.client import Client
     from perfward.model.times import read_past, timestamp
 
@@ -85,17 +89,25 @@ def read_history(
         last = min(read_past(until or "now", "--until", now) // step * step, plan.due(now))
         if first >= last:
             raise InputError(f"no whole window of {plan.settings.window} ended in that time; give an earlier --since")
+        empty, live = [], last > now - RECENT * step
         for source in plan.sources:
-            left_out, problems, count = Counter[str](), dict[str, str](), 0
+            left_out, examples, problems, count = Counter[str](), dict[str, LeftOut](), dict[str, str](), 0
             with progress(f"Reading {source.name}", last - first) as update:
-                for batch in plan.collect(client, source, first, last, survey):
-                    yield from batch.windows
-                    left_out, problems = left_out + batch.left_out, batch.problems | problems
-                    count += len(batch.windows)
+                for batch in plan.collect(client, source, first, last, live, survey):
+                    yield from ((source, window) for window in batch.windows)
+                    left_out.update(own.code for own in batch.left_out)
+                    examples = {own.code: own for own in reversed(batch.left_out)} | examples
+                    count, problems = count + len(batch.windows), batch.problems | problems
                     update(None, batch.until - first)
-            reasons = [f"Windows left out as {code}: {n}. For {problems.pop(code)}." for code, n in left_out.items()]
-            reasons += problems.values()
+            reasons = [
+                f"Windows left out as {code}: {left_out[code]}. For {quoted(service)} at {timestamp(start)}: {reason}."
+                for start, service, code, reason in sorted(examples.values())
+            ] + [*problems.values()]
             if not count:
                 span, cause = f"from {timestamp(first)} to {timestamp(last)}", [*reasons, source.nothing_found][0]
-                raise InputError(f"{client.url} gives no window of {source.name} {span}. {cause}")
-            notes += filter(None, [*reasons, source.warning])
+                empty.append(f"{client.url} gives no window of {source.name} {span}. {cause}")
+            notes += filter(None, [*reasons, source.warning]) if count else empty[-1:]
+        if survey is not None:
+            plan.survey_jobs(client, last, survey)
+        if len(empty) == len(plan.sources):
+            raise InputError(empty[0])

@@ -13,3 +13,4 @@ class Collecting:
     services: int | None = None  # in the newest window; null until it has been asked for
     failures: int = 0
     windows: Counter[str] = field(default_factory=Counter)  # `sent`, or why one was left out
+    delays: dict[str, int] = field(default_factory=dict)  # of the services whose samples are late, in milliseconds

@@ -1,7 +1,7 @@
 """From tallies to windows, with the rules for gaps, resets and settings that docs/prometheus.md lists.
 
 A window depends only on its own tallies and on those of the `LOOKBACK` windows before it. So it is the same whichever
-range it was collected in, and whichever worker collected it.
+range it was collected in, and whichever worker collected it. Only at the present may it still be waiting for samples.
 """
 
 from __future__ import annotations
@@ -13,10 +13,22 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from perfward.errors import quoted
-from perfward.ingest.batch import Batch, Collected, Record
+from perfward.ingest import lateness
+from perfward.ingest.batch import Batch, Collected, LeftOut, Record
+from perfward.ingest.paths import pool_ids
 from perfward.ingest.route_records import Routes, routes_by_window
-from perfward.ingest.tallies import LOOKBACK, Defect, Mask, Scrapes, ServiceTally, Tallies, Timeline, Usage
+from perfward.ingest.tallies import (
+    LOOKBACK,
+    Defect,
+    Mask,
+    RequestTally,
+    Scrapes,
+    ServiceTally,
+    Tallies,
+    Timeline,
+    Usage,
+)
+from perfward.model.arrays import Floats
 from perfward.model.space import Setting
 from perfward.model.times import timestamp
 
@@ -27,6 +39,7 @@ FEW_SCRAPES = 4  # with fewer in a window, one less than usual is only a matter 
 MAX_FAILED = 0.25  # the share of all instances' scrapes that may fail before a window is left out
 MAX_RELEASES = 4  # in one window, the busiest, which keeps it under the limit on a message
 FAIR_SHARE = 0.29  # of the busiest release's requests. That is 22% of both, between two usual canary weights.
+UNREACHABLE = "none of its instances can be scraped"
 RESETS = (
     "its counters are reset again and again without starting from zero, as when several worker processes answer "
     "scrapes in turn; use the client library's multiprocess mode, or scrape each worker"
@@ -41,34 +54,44 @@ class _InUse(NamedTuple):
     uncertain: Mask  # several values are in use, or the value is held from an earlier window
 
 
-def batches(read: Callable[[Timeline], Tallies], step: int, since: int, until: int) -> Iterator[Batch]:
-    """The windows between two multiples of `step`, in pieces that fit in memory however long the range is."""
-    size = FIRST_BATCH
+def batches(read: Callable[[Timeline], Tallies], step: int, since: int, until: int, live: bool) -> Iterator[Batch]:
+    """The windows between two multiples of `step`, in pieces that fit in memory however long the range is.
+
+    If the range is `live`, the last piece holds all the windows that may be waiting for samples.
+    """
+    size, settled = FIRST_BATCH, until - live * lateness.RECENT * step
     while since < until:
-        tallies = read(Timeline(step, since, min(since + size * step, until)))
+        last = since >= settled
+        tallies = read(Timeline(step, since, until if last else min(since + size * step, settled), last))
         yield assemble(tallies)
         since = tallies.timeline.until
         size = max(min(size * BATCH_POINTS // (tallies.points or 1), 4 * size, LONGEST_BATCH), 1)
 
 
 def assemble(tallies: Tallies) -> Batch:
-    batch = Batch(tallies.timeline.until, problems=dict(tallies.problems))
+    timeline = tallies.timeline
+    batch = Batch(timeline.since, timeline.until, problems=dict(tallies.problems))
     for service in tallies.services:
-        for end, outcome in _windows(service, tallies.timeline):
-            start = end - tallies.timeline.step
-            batch.seen[end] += 1
+        late, awaited = lateness.missing(service, _too_few(service.scrapes)) if timeline.live else ([], {})
+        if awaited:
+            batch.awaited[service.name] = {timeline.end(i - 1): patience for i, patience in awaited.items()}
+        for i, reported, outcome in _windows(service, timeline, late):
+            start = timeline.end(i - 1)
+            if reported:
+                batch.seen[timeline.end(i)] += 1
             if isinstance(outcome, Record):
                 batch.windows.append(Collected(start, outcome))
             else:
-                batch.left_out[outcome.code] += 1
-                example = f"{quoted(service.name)} at {timestamp(start)}: {outcome.reason}"
-                batch.problems.setdefault(outcome.code, example)
+                batch.left_out.append(LeftOut(start, service.name, outcome.code, outcome.reason))
     batch.windows.sort(key=lambda window: (window.start, window.record.service))
     return batch
 
 
-def _windows(service: ServiceTally, timeline: Timeline) -> Iterator[tuple[int, Record | Defect]]:
-    """Each window in which the service reported: its end, and its record or the reason for leaving it out."""
+def _windows(
+    service: ServiceTally, timeline: Timeline, late: list[Defect]
+) -> Iterator[tuple[int, bool, Record | Defect]]:
+    """Each window that was due: its index, whether it has anything, and its record or the reason for leaving it out."""
+    pool_ids(service.requests, [tally for own in service.releases.values() for tally in own])
     size, step, throughput = timeline.size, timeline.step, service.throughput
     routes = routes_by_window(service.requests)
     releases = {name: routes_by_window(tallies) for name, tallies in sorted(service.releases.items())}
@@ -76,21 +99,23 @@ def _windows(service: ServiceTally, timeline: Timeline) -> Iterator[tuple[int, R
     labels = {name: _in_use(usage, size).values for name, usage in service.labels.items()}
     metrics = {name: samples.reshape(size, -1).tolist() for name, samples in service.metrics.items()}
     transitional, gaps = _gaps(service.scrapes) if service.scrapes else (np.zeros(size, bool), [])
-    defects = [*service.defects, *_resets(service), *gaps, *_missing(service, settings)]
+    defects = [*late, *service.defects, *_resets(service), *gaps, *_missing(service, settings)]
+    absences, with_status = service.absences, _with_status(service.requests, size)
+    unreported = [*late, Defect("not_scraped", UNREACHABLE, absences.failing)] if absences else late
     for name, setting in settings.items():
         if throughput is not None:  # it is compared with the capacity of exactly one configuration
             transitional |= setting.changed | setting.uncertain
         elif name != "replicas":  # an autoscaler's step does not disturb latency or errors
             transitional |= setting.changed
     for i in range(LOOKBACK, size):
-        if i not in routes if throughput is None else math.isnan(throughput[i]):
+        reported = i in routes if throughput is None else not math.isnan(throughput[i])
+        if defect := next((defect for defect in (defects if reported else unreported) if defect.windows[i]), None):
+            yield i, reported, defect
+        if defect or not reported:
             continue
-        end = timeline.end(i)
-        if defect := next((defect for defect in defects if defect.windows[i]), None):
-            yield end, defect
-            continue
-        record = Record(service.name, timestamp(end - step), step // 1000, routes=routes.get(i))
-        record.transitional = bool(transitional[i])
+        record = Record(service.name, timestamp(timeline.end(i - 1)), step // 1000, routes=routes.get(i))
+        record.transitional, record.errors_unknown = bool(transitional[i]), i in routes and not with_status[i]
+        record.partial = bool(absences and absences.unseen[i] > 1 - COMPLETE)
         record.throughput = None if throughput is None else float(f"{throughput[i]:.7g}")
         record.workload = {name: float(f"{values[i]:.7g}") for name, values in service.workload.items()}
         record.labels = {name: str(values[i]) for name, values in labels.items() if values[i] is not None}
@@ -105,14 +130,13 @@ def _windows(service: ServiceTally, timeline: Timeline) -> Iterator[tuple[int, R
         record.releases = split if len(split) > 1 else None
         if (main := _main_release(service.settings.get("release", {}), split, i)) is not None:
             record.config["release"] = main
-        yield end, record
+        yield i, True, record
 
 
 def _gaps(scrapes: Scrapes) -> tuple[Mask, list[Defect]]:
     """The transitional windows, and the unusable ones. A partly scraped window shows only part of the traffic."""
     each = np.nan_to_num(scrapes.per_instance)
-    earlier = sliding_window_view(np.r_[np.zeros(LOOKBACK), each[:-1]], LOOKBACK)
-    usual = np.ma.median(np.ma.masked_equal(earlier, 0), axis=1).filled(0)  # type: ignore[no-untyped-call]
+    usual = _usual(each)
     lost = np.zeros(len(each))
     if scrapes.total is not None and scrapes.failed is not None:
         # A retired instance fails no scrape, and one that has been down for the whole lookback is no longer missed.
@@ -121,11 +145,32 @@ def _gaps(scrapes: Scrapes) -> tuple[Mask, list[Defect]]:
         # If failures are not known, all missing scrapes count, less one for each instance for the window's edge.
         failed = np.where(np.isnan(scrapes.failed), most - total - total / np.fmax(each, 1), scrapes.failed)
         lost = np.minimum(most - total, failed) / np.fmax(most, 1)
-    enough = np.where(usual >= FEW_SCRAPES, COMPLETE * usual, usual - 1)
-    return (earlier[:, -1] == 0) | (each < enough) | (lost > 1 - COMPLETE), [
+    return (np.r_[0, each[:-1]] == 0) | (each < _enough(usual)) | (lost > 1 - COMPLETE), [
         Defect("not_scraped", "over half of the window's scrapes are missing", (each == 0) | (each < USABLE * usual)),
         Defect("not_scraped", "over a quarter of the service's scrapes have failed", lost > MAX_FAILED),
     ]
+
+
+def _usual(each: Floats) -> Floats:
+    earlier = sliding_window_view(np.r_[np.zeros(LOOKBACK), each[:-1]], LOOKBACK)
+    usual: Floats = np.ma.median(np.ma.masked_equal(earlier, 0), axis=1).filled(0)  # type: ignore[no-untyped-call]
+    return usual
+
+
+def _enough(usual: Floats) -> Floats:
+    return np.where(usual >= FEW_SCRAPES, COMPLETE * usual, usual - 1)
+
+
+def _too_few(scrapes: Scrapes | None) -> Mask | None:
+    if scrapes is None:
+        return None
+    each = np.nan_to_num(scrapes.per_instance)
+    return each < _enough(_usual(each))
+
+
+def _with_status(tallies: list[RequestTally], size: int) -> Mask:
+    masks = (tally.windows if tally.with_status is None else tally.windows & tally.with_status for tally in tallies)
+    return np.asarray(np.any([np.zeros(size, bool), *masks], axis=0))
 
 
 def _resets(service: ServiceTally) -> Iterator[Defect]:

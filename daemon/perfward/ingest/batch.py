@@ -33,6 +33,8 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     labels: dict[str, str] = {}
     routes: dict[str, RouteRecord] | None = None
     releases: dict[str, dict[str, RouteRecord]] | None = None
+    partial: bool = False
+    errors_unknown: bool = False
 
 
 class Collected(NamedTuple):
@@ -40,10 +42,20 @@ class Collected(NamedTuple):
     record: Record
 
 
+class LeftOut(NamedTuple):
+    start: int
+    service: str
+    code: str
+    reason: str
+
+
 @dataclass
 class Batch:
+    since: int
     until: int
     windows: list[Collected] = field(default_factory=list)  # by time, then by service
     seen: Counter[int] = field(default_factory=Counter)  # services that reported, by the window's end
-    left_out: Counter[str] = field(default_factory=Counter)
-    problems: dict[str, str] = field(default_factory=dict)  # an example of each, in words
+    left_out: list[LeftOut] = field(default_factory=list)  # by service, then by time
+    problems: dict[str, str] = field(default_factory=dict)  # what could not be read, in words
+    # By service: the starts of windows that lack samples, also before `since`, with how many windows to wait for them
+    awaited: dict[str, dict[int, float]] = field(default_factory=dict)

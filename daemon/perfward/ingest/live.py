@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import logging
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from typing import Protocol
@@ -17,7 +18,8 @@ from perfward.backends import batch
 from perfward.errors import InputError, OperationError
 from perfward.fleet.collecting import Collecting
 from perfward.fleet.status import DaemonStatus
-from perfward.ingest.batch import Batch
+from perfward.ingest.batch import Batch, LeftOut
+from perfward.ingest.lateness import POLL, Pace
 from perfward.ingest.plan import Plan, PlannedSource
 from perfward.ingest.prometheus.client import Client
 from perfward.model.times import DAY, timestamp
@@ -46,18 +48,18 @@ class Sink(Protocol):
 
 def follow(plan_now: Callable[[], Plan | None], sink: Sink, status: DaemonStatus, stop: threading.Event) -> None:
     """Until `stop`. No error leaves this function: each is counted, logged, and tried again."""
-    plan, followers = None, list[_Follower]()
+    plan, followers = None, list[Follower]()
     while not stop.wait(TICK_SECONDS):
         if (wanted := plan_now()) is not plan:
             plan = wanted
             health = {s.name: status.collecting.get(s.name, Collecting()) for s in (plan.sources if plan else ())}
-            followers = [_Follower(plan, s, sink, health[s.name], stop) for s in plan.sources] if plan else []
+            followers = [Follower(plan, s, sink, health[s.name], stop) for s in plan.sources] if plan else []
             status.collecting = health
         for follower in followers:
             follower.tick()
 
 
-class _Follower:
+class Follower:
     def __init__(
         self, plan: Plan, source: PlannedSource, sink: Sink, health: Collecting, stop: threading.Event
     ) -> None:
@@ -65,6 +67,8 @@ class _Follower:
         self._share: object = None
         self._cursor: int | None = None  # the start of the first window that may not have been sent
         self._sent: dict[str, int] = {}
+        self._left_out: dict[str, LeftOut] = {}  # each service's last, until a later window is sent
+        self._pace = Pace(plan.window)
         self._not_before, self._failures = 0, 0
         self._warned: set[str] = set()
         if source.warning:
@@ -73,7 +77,7 @@ class _Follower:
     def tick(self) -> None:
         health, plan, extra = self._health, self._plan, {"source": self._source.name}
         if self._not_before > batch.now() + 2 * plan.window + plan.delay:  # so the clock has jumped back
-            self._cursor, self._not_before = None, 0
+            self._cursor, self._not_before, self._pace = None, 0, Pace(plan.window)
         try:
             if not self._sink_is_open() or batch.now() < self._not_before:
                 return
@@ -98,30 +102,44 @@ class _Follower:
             return False
         if (share := self._sink.share()) != self._share:
             self._share, self._cursor, self._not_before, self._sent = share, None, 0, {}
+            self._pace = Pace(self._plan.window)
         return share is not None
 
     def _round(self, client: Client) -> None:
-        plan, step = self._plan, self._plan.window
-        until = plan.due(min(batch.now(), client.now()))
+        """The newest windows show whether a late service has caught up. Only then are its earlier ones read again."""
+        plan, step, pace = self._plan, self._plan.window, self._pace
+        until = plan.due(now := min(batch.now(), client.now()))
         if self._cursor is None:
             self._cursor = self._resume(client, until)
         self._health.due = self._cursor + step + plan.delay
-        for found in plan.collect(client, self._source, self._cursor, until):
-            if not self._deliver(found):
-                return
-            self._cursor = max(self._cursor, found.until - RETRY_EMPTY * step, *found.seen)
-            self._health.due, self._health.services = found.until + step + plan.delay, found.seen[found.until]
+        since = min(self._cursor, until - step) if pace.waiting else self._cursor
+        if not (
+            self._read(client, since, until, now) and (pace.ready is None or self._read(client, pace.ready, until, now))
+        ):
+            return
         if not self._health.services:
             self._warn_once("empty", self._source.nothing_found)
-        self._health.due = until + step + plan.delay
-        self._not_before = max(self._health.due, batch.now() + min(step // 4, 10_000))
+        self._health.due, self._health.delays = until + step + plan.delay, dict(pace.delays)
+        look = min(self._health.due, pace.next_look() + plan.delay)
+        self._not_before = round(max(look, batch.now() + min(POLL * step, 10_000)))
+
+    def _read(self, client: Client, since: int, until: int, now: int) -> bool:
+        """False if it was interrupted."""
+        plan, step, health = self._plan, self._plan.window, self._health
+        for found in plan.collect(client, self._source, since, until, live=True):
+            if not self._deliver(found, now - plan.delay):
+                return False
+            self._cursor = max(self._cursor or since, found.until - RETRY_EMPTY * step, *found.seen)
+            health.due = max(health.due or 0, found.until + step + plan.delay)
+            health.services = found.seen[found.until] or len(self._pace.waiting.keys() & self._pace.delays.keys())
+        return True
 
     def _resume(self, client: Client, until: int) -> int:
         """After the earliest of the services' last windows. A new service gets `backfill`."""
         step, latest = self._plan.window, self._sink.latest()
-        (newest,) = self._plan.collect(client, self._source, until - step, until)
+        (newest,) = self._plan.collect(client, self._source, until - step, until, live=True)
         self._health.services, fresh = newest.seen[until], until - max(self._plan.backfill, step)
-        present = [w.record.service for w in newest.windows if self._sink.wants(w.record.service)]
+        present = filter(self._sink.wants, {record.service for _, record in newest.windows} | newest.awaited.keys())
         starts = [latest[name] + step if name in latest else fresh for name in present] or [fresh]
         since = min(*starts, max(latest.values(), default=until) + step, until)
         # A service that is not reporting now may be behind too, unless it stopped over a day before the others.
@@ -130,12 +148,19 @@ class _Follower:
         log.info("collecting", extra={"source": self._source.name, "since": timestamp(since)})
         return since
 
-    def _deliver(self, found: Batch) -> bool:
-        """Send the windows that the sink does not have yet. False if that was interrupted."""
+    def _deliver(self, found: Batch, now: int) -> bool:
+        """Send the windows that the sink does not have yet, and that need not wait. False if that was interrupted."""
         latest, sent, sink = self._sink.latest(), self._sent, self._sink
-        wanted = {name for name in {record.service for _, record in found.windows} if sink.wants(name)}
-        last = {name: max(latest.get(name, -1), sent.get(name, -1)) for name in wanted}
-        new = [(start, record) for start, record in found.windows if start > last.get(record.service, start)]
+        names = {record.service for _, record in found.windows} | {own.service for own in found.left_out}
+        wanted = set(filter(sink.wants, names | found.awaited.keys()))
+        found.awaited = {name: gaps for name, gaps in found.awaited.items() if name in wanted}
+        last = {name: start for name in wanted if (start := max(latest.get(name, -1), sent.get(name, -1))) >= 0}
+        held = self._pace.hold(found, last, now)
+
+        def is_due(service: str, start: int) -> bool:
+            return service in wanted and last.get(service, -1) < start < held.get(service, found.until)
+
+        new = [(start, record) for start, record in found.windows if is_due(record.service, start)]
         for first in range(0, len(new), SEND_SIZE):
             if self._stop.is_set() or sink.share() != self._share:
                 return False
@@ -144,10 +169,26 @@ class _Follower:
             sent.update((record.service, start) for start, record in piece)
             self._health.windows["sent"] += len(piece)
         self._sent = {name: start for name, start in sent.items() if start > latest.get(name, -1)}
-        self._health.windows.update(found.left_out)
+        self._give_up([own for own in found.left_out if is_due(own.service, own.start)], last)
         for code, problem in found.problems.items():
             self._warn_once(code, problem)
         return not self._stop.is_set()
+
+    def _give_up(self, windows: list[LeftOut], last: Mapping[str, int]) -> None:
+        """Count each once, and name each service when it begins to lose windows. `last` has those that were sent."""
+        oldest = batch.now() - DAY
+        known = {name: own for name, own in self._left_out.items() if own.start > max(last.get(name, -1), oldest)}
+        named: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for own in windows:
+            if (before := known.get(own.service)) is None or own.start > before.start:
+                self._health.windows[own.code] += 1
+                known[own.service] = own
+                if before is None or before.code != own.code:
+                    named[own.code, own.reason].append(own.service)
+        self._left_out = known
+        for (code, reason), services in named.items():
+            extra = {"source": self._source.name, "services": ", ".join(dict.fromkeys(services)), "outcome": code}
+            log.warning("windows are left out", extra=extra | {"reason": reason})
 
     def _warn_once(self, code: str, problem: str) -> None:
         if code not in self._warned:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -16,7 +17,8 @@ from perfward.ingest.prometheus.queries.source import QuerySource, query_source
 from perfward.ingest.prometheus.reader import RangeReader, Survey
 from perfward.ingest.prometheus.requests.reading import read_requests
 from perfward.ingest.prometheus.requests.source import RequestSource, request_source
-from perfward.ingest.tallies import Tallies, Timeline
+from perfward.ingest.prometheus.requests.unwatched import note_unwatched
+from perfward.ingest.tallies import LOOKBACK, Tallies, Timeline
 from perfward.model.times import read_duration
 
 PlannedSource = QuerySource | RequestSource
@@ -37,15 +39,26 @@ class Plan:
         return (now - self.delay) // self.window * self.window
 
     def collect(
-        self, client: Client, source: PlannedSource, since: int, until: int, survey: Survey | None = None
+        self, client: Client, source: PlannedSource, since: int, until: int, live: bool, survey: Survey | None = None
     ) -> Iterator[Batch]:
+        """`live` says that the range ends at about the present."""
+
         def read(timeline: Timeline) -> Tallies:
             reader = RangeReader(client, timeline, Survey() if survey is None else survey)
             found = read_queries(reader, source) if isinstance(source, QuerySource) else read_requests(reader, source)
             reader.tallies.services += found
             return reader.tallies
 
-        return batches(read, self.window, since, until)
+        return batches(read, self.window, since, until, live)
+
+    def survey_jobs(self, client: Client, until: int, survey: Survey) -> None:
+        """Add those that are not watched, as of the last windows."""
+        words = {
+            word for s in self.sources if isinstance(s, QuerySource) for word in re.findall(r"[\w:]+", s.throughput)
+        }
+        if source := next((source for source in self.sources if isinstance(source, RequestSource)), None):
+            reader = RangeReader(client, Timeline(self.window, until - LOOKBACK * self.window, until), survey)
+            note_unwatched(reader, source, survey, words)
 
 
 def load_plan(settings: Collect) -> Plan:

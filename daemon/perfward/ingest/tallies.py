@@ -29,6 +29,7 @@ class Timeline(NamedTuple):
     step: int
     since: int
     until: int
+    live: bool = False  # it ends at about the present, so some of its samples may be yet to arrive
 
     @property
     def size(self) -> int:
@@ -56,6 +57,7 @@ class RequestTally:
     windows: Mask  # in which it counts; with no requests there, the window has no traffic
     routes: dict[str, RouteTally] = field(default_factory=lambda: defaultdict(RouteTally))
     from_resets: Floats | None = None  # the part of the count from counters that fell without restarting at zero
+    with_status: Mask | None = None  # in which failures could be told from the other requests; by default all
 
     def add(self, other: RequestTally, windows: Mask) -> None:
         """Add the other's requests in these windows."""
@@ -74,6 +76,16 @@ class Scrapes(NamedTuple):
     per_instance: Floats
     total: Floats | None = None
     failed: Floats | None = None  # NaN where it is not known whether a missing instance failed or was retired
+
+
+class Absences(NamedTuple):
+    """What a source knows of the samples that a service lacks. The last three are only for a live timeline."""
+
+    failing: Mask  # scrapes of an instance failed
+    unseen: Floats  # the share of its instances that could not be scraped, or have fallen silent
+    down: bool  # the instances that reported last fail their scrapes, so no more is on its way
+    silent: Mask  # an instance's samples end here, with no sign that it was retired
+    torn: Mask  # some of an instance's series have arrived, and others have not
 
 
 class Defect(NamedTuple):
@@ -96,6 +108,7 @@ class ServiceTally:
     labels: dict[str, Usage] = field(default_factory=dict)
     metrics: dict[str, Floats] = field(default_factory=dict)  # may have several samples for each window
     scrapes: Scrapes | None = None
+    absences: Absences | None = None
     defects: list[Defect] = field(default_factory=list)  # that only the source can know of
 
 
@@ -124,3 +137,8 @@ def usage_of(pairs: Iterable[tuple[Setting, Floats]]) -> Usage:
 
 def summed(rows: Iterable[Floats]) -> Floats:
     return reduce(added, rows)
+
+
+def over_last(values: Floats, windows: int) -> Floats:
+    """For each window, the sum over it and so many before it. NaN counts as zero."""
+    return np.convolve(np.nan_to_num(values, posinf=0.0), np.ones(min(windows + 1, len(values))))[: len(values)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,11 @@ import msgspec
 
 from perfward.config.collect import Collect
 from perfward.config.file import read_config
+from perfward.config.schema import Binding
 from perfward.onboarding.yaml_text import as_yaml, with_keys
 from perfward.tables.files import atomic_write, read_text
 
-CONFIG, SPACE, BUNDLE, WINDOWS, REPORT, RULES = FILES = (
+CONFIG, SPACE, BUNDLE, WINDOWS, REPORT, RULES = (
     *("perfward.yaml", "space.yaml", "profiles.bundle"),
     *("windows.jsonl", "report.html", "rules.yml"),
 )
@@ -31,17 +33,23 @@ def write_unless_edited(path: Path, manual: str, body: str, force: bool, notes: 
     _write(path, f"# Written by `perfward init`, which keeps it once you edit it. See {manual}. {_hash(body)}\n{body}")
 
 
-def write_config(path: Path, settings: Collect, notes: list[str]) -> None:
-    """In a file that exists, only those keys of `collect` change that now differ."""
+def write_config(path: Path, settings: Collect, notes: list[str], bindings: Sequence[Binding] = ()) -> None:
+    """In a file that exists, only those keys of `collect` change that now differ, and further bundles are added."""
     wanted = _without_defaults(settings)
+    profiles = [_without_defaults(binding) for binding in (*bindings[1:], *bindings[:1])]  # the first matches all
     if not path.exists():
-        config = as_yaml({"profiles": [{"bundle": BUNDLE}], "embedded": {"state": "state"}, "collect": wanted})
-        _write(path, f"# Written by `perfward init`. See docs/configuration.md and docs/prometheus.md.\n{config}")
+        text = as_yaml({"profiles": profiles, "embedded": {"state": "state"}, "collect": wanted})
+        _write(path, f"# Written by `perfward init`. See docs/configuration.md and docs/prometheus.md.\n{text}")
         return
-    present = _without_defaults(read_config(path, {}, {}).collect) or {}
-    if changes := {key: wanted.get(key) for key in wanted | present if wanted.get(key) != present.get(key)}:
-        text = with_keys(read_text(path, _MAX_BYTES), "collect", changes)
-        keys = ", ".join(f"collect.{key}" for key in changes)
+    config, text = read_config(path, {}, {}), read_text(path, _MAX_BYTES)
+    present, listed = (
+        _without_defaults(config.collect) or {},
+        {Path(binding.bundle).name for binding in config.profiles},
+    )
+    changes = {key: wanted.get(key) for key in wanted | present if wanted.get(key) != present.get(key)}
+    if (added := [binding for binding in profiles[:-1] if binding["bundle"] not in listed]) or changes:
+        text = with_keys(text, "collect", changes, {"profiles": added} if added else {})
+        keys = ", ".join([*(f"collect.{key}" for key in changes), *["profiles"] * bool(added)])
         notes.append(f"Changed {keys} in {path}, and kept the rest. The old file is now {_back_up(path).name}.")
         _write(path, text)
 

@@ -10,19 +10,22 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from glob import escape
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from perfward.bundled import bundled
-from perfward.errors import InputError
+from perfward.config.schema import Binding
+from perfward.errors import InputError, quoted
 from perfward.fleet.backtest import Backtest, backtest
 from perfward.fleet.catalog import Catalog
 from perfward.fleet.fleet import Fleet
 from perfward.fleet.status import DaemonStatus
 from perfward.ingest.batch import Collected, Record
-from perfward.ingest.plan import Plan
+from perfward.ingest.plan import PlannedSource
 from perfward.ingest.prometheus.queries.source import QuerySource
 from perfward.model.space import Setting, Space
 from perfward.model.times import DAY
@@ -48,35 +51,60 @@ MOSTLY = 0.5
 
 
 @dataclass
-class SavedHistory:
-    """What is known of the history once it is in its file."""
+class SourceHistory:
+    """What is known of one source's windows once they are in the file."""
 
-    first: int = 0
-    last: int = 0
+    source: PlannedSource
+    offset: int  # the lines before its first
     windows: Counter[str] = field(default_factory=Counter)  # by service
     with_routes: int = 0
     settings: dict[str, set[Setting]] = field(default_factory=lambda: defaultdict(set))
 
     @property
-    def split(self) -> int:
-        return (self.first + self.last) // 2
-
-    @property
     def by_requests(self) -> bool:
         return self.with_routes > MOSTLY * self.windows.total()
 
+    def lines(self, folder: Path) -> Iterator[bytes]:
+        return islice(_lines(folder), self.offset, self.offset + self.windows.total())
 
-def save(folder: Path, history: Iterable[Collected], notes: list[str]) -> SavedHistory:
+
+@dataclass
+class SavedHistory:
+    first: int = 2**62
+    last: int = 0
+    sources: list[SourceHistory] = field(default_factory=list)
+
+    @property
+    def windows(self) -> Counter[str]:
+        return sum((own.windows for own in self.sources), Counter[str]())
+
+    @property
+    def split(self) -> int:
+        return (self.first + self.last) // 2
+
+
+class Built(NamedTuple):
+    bundle: Bundle | RequestBundle
+    binding: Binding
+    space: str  # the file's name
+
+
+def save(folder: Path, history: Iterable[tuple[PlannedSource, Collected]], notes: list[str]) -> SavedHistory:
     saved = SavedHistory()
     with atomic_write(folder / WINDOWS) as file:
-        for start, record in history:
+        for source, (start, record) in history:
             file.write(msgspec.json.encode(record) + b"\n")
-            saved.first, saved.last = saved.first or start, start
-            saved.windows[record.service] += 1
-            saved.with_routes += record.routes is not None
+            if not saved.sources or saved.sources[-1].source is not source:
+                saved.sources.append(SourceHistory(source, saved.windows.total()))
+            *others, own = saved.sources
+            if any(record.service in other.windows for other in others):
+                raise InputError(f"two sources give the service {quoted(record.service)}; give one of them a `prefix`")
+            saved.first, saved.last = min(saved.first, start), max(saved.last, start)
+            own.windows[record.service] += 1
+            own.with_routes += record.routes is not None
             for name, value in record.config.items():
-                if len(saved.settings[name]) <= MAX_LEVELS:
-                    saved.settings[name].add(value)
+                if len(own.settings[name]) <= MAX_LEVELS:
+                    own.settings[name].add(value)
         if (most := max(saved.windows.values())) < MIN_WINDOWS:
             why = "".join(f" {note}" for note in notes)
             raise InputError(
@@ -88,27 +116,53 @@ def save(folder: Path, history: Iterable[Collected], notes: list[str]) -> SavedH
 
 
 def build(
-    folder: Path, plan: Plan, saved: SavedHistory, force: bool, notes: list[str], progress: Callable[[str], None]
-) -> Bundle | RequestBundle:
-    """Profiles come from the first half of the history. The daemon is given that very bundle."""
-    source = plan.sources[0]
-    if saved.by_requests:
-        proposal = request_space(saved.settings or {"release": {UNKNOWN}})
-    else:
-        assert isinstance(source, QuerySource)
-        history = list(map(msgspec.json.Decoder(Record).decode, _lines(folder)))
-        _check_services(source, history, notes)
-        proposal = throughput_space(source, history)
-    write_unless_edited(folder / SPACE, "docs/profiles.md", as_yaml(proposal), force, notes)
-    space, bundle = read_space(folder / SPACE), None
-    if saved.by_requests:
-        progress("Learning what changes cost")
-        bundle = train_steps(_windows(folder, None, saved.split), space.names)
-    built = bundle or train(space, [], list(_windows(folder, space, saved.split)), progress)
-    write_bundle(folder / BUNDLE, built, int(time.time()))
+    folder: Path, saved: SavedHistory, force: bool, notes: list[str], progress: Callable[[str], None]
+) -> list[Built]:
+    """One bundle for all request windows, and one for each other source, from the first half of the history."""
+    by_requests = [own for own in saved.sources if own.by_requests]
+    groups = [by_requests] * bool(by_requests) + [[own] for own in saved.sources if not own.by_requests]
+    built: list[Built] = []
+    for group in groups:
+        source = group[0].source
+        named = f"-{source.name}." if built else "."
+        space, bundle = SPACE.replace(".", named), BUNDLE.replace(".", named)
+        try:
+            found = _build(folder / space, group, saved.split, force, notes, progress)
+        except InputError as error:
+            if len(groups) == 1:
+                raise
+            notes.append(f"The source {source.name} has no bundle, so it is not judged: {error}")
+            continue
+        write_bundle(folder / bundle, found, int(time.time()))
+        services: tuple[str, ...] = ("*",)
+        if built:  # so it is listed before the first, and must match only its own
+            services = (f"{escape(source.prefix)}*",) if source.prefix else tuple(map(escape, sorted(group[0].windows)))
+        built.append(Built(found, Binding(bundle, services), space))
     rules = bundled("connectors/prometheus/rules.yml").read_text()
     write_unless_edited(folder / RULES, "docs/runbook.md", rules, force, notes)
     return built
+
+
+def _build(
+    path: Path, group: list[SourceHistory], split: int, force: bool, notes: list[str], progress: Callable[[str], None]
+) -> Bundle | RequestBundle:
+    """`path` is that of the space's file."""
+    folder, first = path.parent, group[0]
+    if first.by_requests:
+        names = {name for own in group for name in own.settings}
+        settings = {name: set().union(*(own.settings[name] for own in group)) for name in names}
+        proposal = request_space(settings or {"release": {UNKNOWN}})
+    else:
+        assert isinstance(first.source, QuerySource)
+        history = list(map(msgspec.json.Decoder(Record).decode, first.lines(folder)))
+        _check_services(first.source, history, notes)
+        proposal = throughput_space(first.source, history)
+    write_unless_edited(path, "docs/profiles.md", as_yaml(proposal), force, notes)
+    space = read_space(path)
+    if not first.by_requests:
+        return train(space, [], list(_windows(first.lines(folder), space, split)), progress)
+    progress("Learning what changes cost")
+    return train_steps((window for own in group for window in _windows(own.lines(folder), None, split)), space.names)
 
 
 def replay(folder: Path, catalog: Catalog, source: str, split: int, notes: list[str]) -> Backtest:
@@ -135,8 +189,8 @@ def _lines(folder: Path) -> Iterator[bytes]:
         yield from file
 
 
-def _windows(folder: Path, space: Space | None, until: int) -> Iterator[Window]:
-    for line in _lines(folder):
+def _windows(lines: Iterable[bytes], space: Space | None, until: int) -> Iterator[Window]:
+    for line in lines:
         with suppress(InputError, KeyError):  # the replay names it
             record = records.parse(line)
             assert isinstance(record, records.WindowRecord)

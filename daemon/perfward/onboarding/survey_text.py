@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from perfward.ingest.prometheus.reader import Survey
+from perfward.ingest.prometheus.requests.histograms import OTHER, PARTS
+
+MOST = 40  # histograms that may be worth watching, on one line
 
 
 def describe_survey(survey: Survey) -> str:
@@ -15,18 +18,31 @@ def describe_survey(survey: Survey) -> str:
     for subject, services in survey.about("services").items():
         name = subject.partition(" ")[0]
         found += [f"{subject}: {len(services)} service{'s' * (len(services) != 1)}", f"  {abridged(services, 12)}"]
-        by_route = f"routes by {abridged(routes[name])}" if routes[name] else "no routes, so a change of mix can page"
-        failing = f"failures by {abridged(statuses[name])}" if statuses[name] else "no status, so errors go unseen"
+        by_route = (
+            f"routes by {abridged(routes[name])}" if routes.get(name) else "no routes, so a change of mix can page"
+        )
+        failing = (
+            f"failures by {abridged(statuses[name])}" if having.get(name) else "no status, so errors are not judged"
+        )
         found.append(f"  {by_route}; {failing}")
-        if statuses[name] and (bare := set(without.get(name, ())) - set(having.get(name, ()))):
-            found.append(f"  no status in {abridged(bare)}, so errors go unseen there")
+        if having.get(name) and (bare := set(without.get(name, ())) - set(having.get(name, ()))):
+            found.append(f"  no status in {abridged(bare)}, so errors are not judged there")
     if found:
         found.append("To choose other labels: --set service=LABELS, route=LABELS, status=LABEL")
         releases = [f"{source} for {len(services)}" for source, services in survey.about("release").items()]
         found.append(f"Releases: {', '.join(releases) or 'none found'}  (--set info=METRIC --set release=LABEL)")
         found += [f"Other settings: {abridged(names)}" for names in survey.about("settings").values() if names]
-    for reason, names in survey.about("skipped histograms").items():
-        left.append(f"Histograms that are {reason}: {abridged(names)}  (--set also=PATTERN)")
+    read, skipped = (
+        {subject.partition(" ")[0] for subject in survey.about("services")},
+        survey.about("skipped histograms"),
+    )
+    skipped = {reason: rest for reason, names in skipped.items() if (rest := [n for n in names if n not in read])}
+    for reason, names in skipped.items():
+        most = len(names) if reason in (OTHER, PARTS) else 5
+        left.append(f"Histograms that are {reason}: {abridged(names, min(most, MOST))}  (--set also=PATTERN)")
+    if skipped.keys() & {PARTS, OTHER}:
+        source = '{preset: requests, prefix: "timed:", names: {histogram: NAME}}'
+        left.append(f"To watch one beside its service's requests, add a source to collect.sources: {source}")
     for name, services in survey.about("counted once").items():
         left.append(
             f"{name} for {abridged(services)}, where a closer histogram counts the same requests  (--set skip=PATTERN)"
@@ -38,8 +54,11 @@ def describe_survey(survey: Survey) -> str:
         ("unnamed", "Series with no usable name of a service, in", "--set service=LABELS"),
     ):
         left += [f"{what}: {abridged(names)}  ({option})" for names in survey.about(topic).values()]
+    for names in survey.about("scraped twice").values():
+        left.append(f"Second scrapes of pods that are behind several Services: {abridged(names)}")
     lines = []
-    for heading, section in (("Found:", found), ("Left out:", left)):
+    unwatched = sorted(f"{', '.join(jobs)}: {way}" for way, jobs in survey.about("unwatched").items())
+    for heading, section in (("Found:", found), ("Left out:", left), ("Jobs that are not watched:", unwatched)):
         lines += [heading, *(f"  {line}" for line in section)] if section else []
     return "".join("".join(c if c.isprintable() else repr(c)[1:-1] for c in line) + "\n" for line in lines)
 

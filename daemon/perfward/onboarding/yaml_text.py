@@ -25,8 +25,8 @@ def as_yaml(content: object) -> str:
     return yaml.safe_dump(content, sort_keys=False, allow_unicode=True, width=2**16)
 
 
-def with_keys(text: str, section: str, changes: dict[str, object]) -> str:
-    """The text with these keys of a section set, or removed where the value is None."""
+def with_keys(text: str, section: str, changes: dict[str, object], items: dict[str, list[object]]) -> str:
+    """With these keys of a section set, or removed where the value is None, and `items` put first in their lists."""
     editor, edited = YAML(), io.StringIO()
     editor.Resolver, editor.preserve_quotes, editor.width = _OnlyText, True, 2**16
     try:
@@ -42,6 +42,9 @@ def with_keys(text: str, section: str, changes: dict[str, object]) -> str:
             keys[key] = value
         else:  # first, because the comment above the next section is attached to the last key
             keys.insert(0, key, value)
+    for name, first in editor.load(as_yaml(items)).items():
+        for item in reversed(first):
+            document.setdefault(name, editor.seq()).insert(0, item)
     editor.dump(document, edited)
     lines = _with_lost_comments(text.splitlines(), edited.getvalue().splitlines())
     return ("\r\n" if "\r\n" in text else "\n").join([*lines, ""])

@@ -110,6 +110,12 @@ COLLECTOR = (
     _per_source("perfward_collect_services", "Services in the newest collected window.", lambda c: c.services),
     _per_source("perfward_collect_failures_total", "Failed attempts to collect windows.", lambda c: c.failures),
     PerDaemon(
+        "perfward_collect_delay_seconds",
+        "For a service whose samples are late: how long after it was due its last window was whole.",
+        ("source", "service"),
+        lambda w: [((n, name), delay / 1000) for n, c in w.collecting.items() for name, delay in c.delays.items()],
+    ),
+    PerDaemon(
         "perfward_collect_windows_total",
         "Windows that were sent, or the reason why they were left out.",
         ("source", "outcome"),

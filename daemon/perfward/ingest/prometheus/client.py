@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import logging
+import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Generic, TypeVar
 
@@ -20,16 +21,18 @@ from perfward.errors import InputError, OperationError, quoted
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+Fields = Mapping[str, str | Sequence[str]]
 
 MAX_BYTES = 2**27  # of one answer
 PAUSES = (0.5, 1.0, 2.0)  # seconds between attempts
 LONGEST_PAUSE = 30.0
 
 _REMARKS = ("PromQL info", "PromQL warning")  # about the query; any other warning is about missing data
-_TOO_MUCH = (
-    *("too many samples", "exceeded maximum resolution", "timed out", "exceeds the limit", "exceeded the max"),
-    *("cannot select more than", "timeout exceeded", "exceeds -search."),  # VictoriaMetrics
-    *("the query hit the", "exceeded chunks limit", "exceeded series limit", "exceeded bytes limit"),  # Mimir, Thanos
+_TOO_MUCH = re.compile(
+    "too many samples|exceeded maximum resolution|timed out|exceeds the limit|exceeded the max"
+    "|cannot select more than|timeout exceeded|exceeds -search"  # VictoriaMetrics
+    r"|the query (hit|exceeded) the|exceeded the aggregated chunks size limit|err-mimir-max-"  # Cortex and Mimir
+    r"|exceeded (chunks|series|bytes) limit|limit \d+ violated"  # Thanos
 )
 
 
@@ -89,8 +92,11 @@ class Client:
                 return round(1000 * float(series.value[1]))
         raise self._not_prometheus()
 
-    def names(self, path: str, first: int, last: int) -> list[str]:
-        return self._ask("GET", path, {"start": _seconds(first), "end": _seconds(last)}, list[str])
+    def names(self, path: str, first: int, last: int, selectors: Sequence[str] = ()) -> list[str]:
+        """With `selectors`, only those of series that match any."""
+        return self._ask(
+            "GET", path, {"start": _seconds(first), "end": _seconds(last), "match[]": selectors}, list[str]
+        )
 
     def between(self, query: str, first: int, last: int, step: int) -> list[Series]:
         """The query at `first` and every `step` up to `last`. A range that the server refuses is halved."""
@@ -105,7 +111,7 @@ class Client:
         middle = first + points // 2 * step
         return self.between(query, first, middle - step, step) + self.between(query, middle, last, step)
 
-    def _ask(self, method: str, path: str, fields: Mapping[str, str], kind: type[T]) -> T:
+    def _ask(self, method: str, path: str, fields: Fields, kind: type[T]) -> T:
         for pause in PAUSES:
             try:
                 return self._attempt(method, path, fields, kind)
@@ -114,7 +120,7 @@ class Client:
                 time.sleep(min(max(pause, error.pause), LONGEST_PAUSE))
         return self._attempt(method, path, fields, kind)
 
-    def _attempt(self, method: str, path: str, fields: Mapping[str, str], kind: type[T]) -> T:
+    def _attempt(self, method: str, path: str, fields: Fields, kind: type[T]) -> T:
         response, body = self._exchange(method, path, fields)
         try:
             answer = msgspec.json.decode(body, type=_Answer[kind])  # type: ignore[valid-type]
@@ -122,7 +128,7 @@ class Client:
             answer = None
         if not response.is_success or answer is None or answer.data is None:
             problem = answer.error if answer else "" if b"<" in body else body[:300].decode(errors="replace")
-            raise self._error_for(response, " ".join(problem.split()), fields.get("query", path))
+            raise self._error_for(response, " ".join(problem.split()), str(fields.get("query", path)))
         for warning in answer.warnings or ["some of its storage did not answer"] * answer.is_partial:
             if not (warning.startswith(_REMARKS) or self._settings.ignore_warnings):
                 raise _RetryableError(
@@ -133,7 +139,7 @@ class Client:
         data: T = answer.data
         return data
 
-    def _exchange(self, method: str, path: str, fields: Mapping[str, str]) -> tuple[httpx.Response, bytes]:
+    def _exchange(self, method: str, path: str, fields: Fields) -> tuple[httpx.Response, bytes]:
         basic, password = self._settings.basic_auth, secret(self._settings)  # read each time, since tokens are rotated
         try:
             with self._http.stream(
@@ -172,7 +178,7 @@ class Client:
                 "and any tenant in collect.headers"
             )
         said = f"{self.url} answers {status}{f' ({problem})' if problem else ''}"
-        if any(sign in problem for sign in _TOO_MUCH) and status not in (502, 504):
+        if _TOO_MUCH.search(problem) and status not in (502, 504):
             return TooMuchError(f"{said}; narrow the query {quoted(query, 200)}, or raise the server's limit")
         if status in (408, 429) or status >= 500:
             error, wait = (

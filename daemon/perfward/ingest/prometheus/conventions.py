@@ -29,6 +29,7 @@ class Convention(Section, frozen=True):
     # The ends of metrics' names. `failed` and `waited` may also be whole names.
     count: str = "_count"
     sum: str = "_sum"
+    mean: str = ""  # a gauge, in place of `sum`
     failed: str = ""
     waited: str = ""
     # Patterns, by label

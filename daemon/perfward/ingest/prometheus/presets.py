@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Literal
 
 from msgspec import field
@@ -70,6 +70,10 @@ def read_preset(name: str) -> Preset:
         unknown = f"there is no preset {quoted(name)}; choose from {', '.join(paths)}"
         raise InputError(HISTOGRAM_REMOVED if name == "histogram" else unknown)
     return read_section(paths[name], Preset)
+
+
+def names_of(preset: str | None) -> Collection[str]:
+    return (_COMMON | (read_preset(preset).names if preset else {})).keys()
 
 
 class Names(dict[str, str]):

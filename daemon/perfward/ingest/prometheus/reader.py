@@ -5,13 +5,14 @@ from __future__ import annotations
 import copy
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
-from perfward.ingest.prometheus.client import Client, Series
+from perfward.errors import InputError
+from perfward.ingest.prometheus.client import Client, Series, TooMuchError
 from perfward.ingest.tallies import LOOKBACK, Tallies, Timeline
 from perfward.model.arrays import Floats
 
@@ -33,19 +34,20 @@ class Survey(dict[tuple[str, str], set[str]]):
 
 
 class RangeReader:
-    """Names are plain, as in `http_route`, also where the server keeps OpenTelemetry's dots."""
+    """Names are plain, as in `http_route`, also where the server keeps OpenTelemetry's dots for some services."""
 
     def __init__(self, client: Client, timeline: Timeline, survey: Survey) -> None:
-        self._client, self._timeline, self.tallies = client, timeline, Tallies(timeline)
+        self._client, self.timeline, self.tallies = client, timeline, Tallies(timeline)
         self.size, self.window, self.note = timeline.size, f"{timeline.step // 1000}s", survey.note
         self._span: tuple[int, int] | None = None
 
     @cached_property
-    def metrics(self) -> dict[str, str]:
+    def metrics(self) -> dict[str, list[str]]:
+        """Each with its spellings."""
         return self._names("label/__name__/values")
 
     @cached_property
-    def _labels(self) -> dict[str, str]:
+    def _labels(self) -> dict[str, list[str]]:
         return self._names("labels")
 
     def during(self, first: int, last: int) -> RangeReader:
@@ -54,20 +56,46 @@ class RangeReader:
         narrowed._span = first, last
         return narrowed
 
-    def selector(self, metric: str, *matchers: str) -> str:
-        return "{" + ", ".join([f"__name__={_text(self.metrics[metric])}", *filter(None, matchers)]) + "}"
+    def query(self, template: str, metric: str, *matchers: str) -> str:
+        """In the template, `$` stands for the metric's series, and `$window` for a window's length."""
+        template, matching = template.replace("$window", self.window), [*filter(None, matchers)]
+        selectors = ("{" + ", ".join([f"__name__={_text(name)}", *matching]) + "}" for name in self.metrics[metric])
+        return "(" + " or ".join(f"({template.replace('$', selector)})" for selector in selectors) + ")"
 
     def matchers(self, patterns: Mapping[str, str], operator: str) -> str:
-        return ", ".join(f"{self._label(label)}{operator}{_text(pattern)}" for label, pattern in patterns.items())
+        """A series has a label in only one spelling, so with several each may be absent."""
+        return ", ".join(
+            f"{name}{operator}{_text(pattern + '|' * (len(names) > 1 and operator == '=~'))}"
+            for label, pattern in patterns.items()
+            for names in [self._spellings(label) or [label]]
+            for name in names
+        )
+
+    def among(self, label: str, values: Iterable[str], operator: str = "=~") -> str:
+        return self.matchers({label: "|".join(map(re.escape, sorted(set(values))))}, operator)
+
+    def listed(self, labels: Iterable[str], *derived: str) -> str:
+        """For `by`, `on` and `ignoring`. `derived` are labels that the query itself adds."""
+        stored = (name for label in dict.fromkeys(labels) for name in self._spellings(label))
+        return f"({', '.join([*stored, *derived])})"
 
     def by(self, labels: Iterable[str], *derived: str) -> str:
-        """`derived` are labels that the query itself adds."""
-        stored = (self._label(label) for label in dict.fromkeys(labels) if label in self._labels)
-        return f"by ({', '.join([*stored, *derived])})"
+        return f"by {self.listed(labels, *derived)}"
+
+    def metrics_with(self, labels: Iterable[str], matcher: str) -> list[str]:
+        """Those that have a series with one of these labels. A server that cannot say gives all."""
+        selectors = [f'{{{name}!="", {matcher}}}' for label in labels for name in self._spellings(label)]
+        try:
+            return list(self._names("label/__name__/values", selectors)) if selectors else []
+        except (InputError, TooMuchError):
+            return list(self.metrics)
+
+    def label_values(self, label: str) -> list[str]:
+        return self._client.names(f"label/{label}/values", self.timeline.end(-1), self.timeline.until)
 
     def series(self, query: str, lookback: bool = False, samples: int = 1) -> Iterator[tuple[Labels, Series]]:
         """One set of labels may come several times, for different windows. `samples` are taken in each window."""
-        timeline, step = self._timeline, self._timeline.step // samples
+        timeline, step = self.timeline, self.timeline.step // samples
         first, last = self._span or (0 if lookback else LOOKBACK, self.size - 1)
         for series in self._client.between(query, timeline.end(first - 1) + step, timeline.end(last), step):
             self.tallies.points += len(series.values) + 20 * len(series.histograms)
@@ -85,8 +113,8 @@ class RangeReader:
 
     def spread(self, times: Iterable[float], values: Floats, samples: int = 1) -> Floats:
         """Some servers move a range's times to their own grid, so each goes to the nearest place in the array."""
-        row, step = np.full(self.size * samples, np.nan), self._timeline.step // samples
-        places = np.rint((1000 * np.fromiter(times, float) - self._timeline.end(-1)) / step) - 1
+        row, step = np.full(self.size * samples, np.nan), self.timeline.step // samples
+        places = np.rint((1000 * np.fromiter(times, float) - self.timeline.end(-1)) / step) - 1
         inside = (places >= 0) & (places < len(row))
         row[places[inside].astype(int)] = values[inside]
         return row
@@ -99,15 +127,14 @@ class RangeReader:
         except errors as error:
             self.tallies.problems[what] = f"windows go without {what}: {error}"
 
-    def _names(self, path: str) -> dict[str, str]:
-        return {
-            _plain(name): name
-            for name in sorted(self._client.names(path, self._timeline.end(-1), self._timeline.until))
-        }
+    def _names(self, path: str, selectors: Sequence[str] = ()) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in sorted(self._client.names(path, self.timeline.end(-1), self.timeline.until, selectors)):
+            found.setdefault(_plain(name), []).append(name)
+        return found
 
-    def _label(self, name: str) -> str:
-        real = self._labels.get(name, name)
-        return real if real == name else _text(real)
+    def _spellings(self, label: str) -> list[str]:
+        return [name if name == label else _text(name) for name in self._labels.get(label, ())]
 
 
 def first_of(labels: Labels, names: Iterable[str]) -> str:
@@ -115,6 +142,7 @@ def first_of(labels: Labels, names: Iterable[str]) -> str:
     return next((value for name in names if (value := labels.get(name, "").strip()) not in ("", "unknown", "-")), "")
 
 
+@lru_cache(maxsize=4096)
 def _plain(name: str) -> str:
     return re.sub(r"[^a-zA-Z0-9_:]", "_", name)
 

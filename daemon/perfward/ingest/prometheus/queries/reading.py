@@ -13,7 +13,7 @@ from perfward.errors import InputError, OperationError
 from perfward.ingest.prometheus.queries.source import SAMPLES, VALUE, QuerySource
 from perfward.ingest.prometheus.reader import RangeReader
 from perfward.ingest.prometheus.requests.reading import read_requests
-from perfward.ingest.tallies import Defect, Scrapes, ServiceTally, Usage, usage_of
+from perfward.ingest.tallies import Absences, Defect, Scrapes, ServiceTally, Usage, usage_of
 from perfward.model.arrays import Floats
 from perfward.model.space import MAX_TEXT
 from perfward.model.spelling import tidy
@@ -36,7 +36,7 @@ def read_queries(reader: RangeReader, source: QuerySource) -> Iterator[ServiceTa
             series[own] = np.fmax(series.get(own, values), values)  # of several replicas, the one that saw most
         return answer
 
-    if not (throughput := ask(source.throughput)):
+    if not (throughput := ask(source.throughput, lookback=reader.timeline.live)):
         return
     workload = {name: ask(query) for name, query in source.workload.items()}
     settings = {name: ask(setting.query, lookback=True) for name, setting in source.config.items()}
@@ -61,9 +61,12 @@ def read_queries(reader: RangeReader, source: QuerySource) -> Iterator[ServiceTa
             each, total, failed = (_largest(_series_of(answer, key), size) for answer in scrapes)
             # A lost instance takes its demand with it, so with a demand it does no harm to assume that it was retired.
             tally.scrapes = Scrapes(each, total, np.nan_to_num(failed) if source.demand else failed)
+            none, last = np.zeros(size, bool), np.flatnonzero(each > 0).max(initial=0)
+            tally.absences = Absences(failed > 0, np.zeros(size), bool((failed[last:] > 0).any()), none, none)
         tally.metrics = {name: _largest(_series_of(answer, key), size * SAMPLES) for name, answer in metrics.items()}
         if served := routes.get(tally.name):
             tally.requests, tally.labels = served.requests, served.labels
+            tally.absences = served.absences
         yield tally
 
 

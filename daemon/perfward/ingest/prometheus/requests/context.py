@@ -14,6 +14,7 @@ from perfward.ingest.prometheus.conventions import InstanceMetric, context_metri
 from perfward.ingest.prometheus.reader import TARGET, Labels, RangeReader, Rows, first_of
 from perfward.ingest.prometheus.requests.counting import HistogramTally
 from perfward.ingest.prometheus.requests.naming import Service, variant_of
+from perfward.ingest.prometheus.requests.pods import POD, STRICT_POD, pod_of, workload_of
 from perfward.ingest.prometheus.requests.source import RequestSource
 from perfward.ingest.tallies import ServiceTally, Usage, summed, usage_of
 from perfward.model.arrays import Floats
@@ -21,9 +22,6 @@ from perfward.model.settings import read_setting
 
 Table = dict[object, Rows]  # by instance, or by a Kubernetes object's cluster, namespace and name
 
-# A pod's name is its workload's, and then a ReplicaSet's hash and five characters, or those alone, or an ordinal.
-_POD = "(.+?)(?:(?:-[a-z0-9]{4,10})?-[a-z0-9]{5}|-[0-9]+)"
-_STRICT_POD = "(.+?)(?:(?:-[bcdfghjklmnpqrstvwxz2456789]{4,10})?-[bcdfghjklmnpqrstvwxz2456789]{5}|-[0-9]+)"
 _NAMESPACE, _CONTAINER = ("exported_namespace", "namespace"), ("exported_container", "container")
 _WORKLOAD, _IMAGES = "perfward_workload", "kube_pod_container_info"
 _REPLICAS = (
@@ -34,6 +32,7 @@ _REPLICAS = (
 FROM_LABELS, FROM_IMAGE = "the requests' labels", "the image's tag"
 PRIMARY = "-primary"  # Flagger runs NAME-primary, and NAME beside it during a rollout
 UNNAMED = "(unnamed)"
+LATEST = "latest"  # Istio's revision, or an image's tag, where nobody has named a release
 
 
 class KubernetesContext:
@@ -66,7 +65,7 @@ class KubernetesContext:
     def describe(self, tally: ServiceTally, histograms: list[HistogramTally]) -> str:
         """Add the settings, labels and metrics. Returns the release's origin: an info metric, a `FROM_` or none."""
         service, settings = histograms[0].key.service, tally.settings
-        every = [(part.histogram.convention, *instance) for part in histograms for instance in part.instances]
+        every = [(part.selection.convention, *instance) for part in histograms for instance in part.instances]
         own = [(labels, scrapes) for convention, labels, scrapes in every if not convention.proxy]
         workloads = sorted({workload_of(labels) for labels, _ in own} - {""})
         if not workloads:
@@ -77,7 +76,8 @@ class KubernetesContext:
             FROM_LABELS: usage_of((first_of(labels, convention.release), n) for convention, labels, n in every),
             FROM_IMAGE: self._image_tags(_objects(self._images, service, workloads), containers),
         }
-        if origin := next((name for name, usage in releases.items() if usage), ""):
+        named = (name for name, usage in releases.items() if usage.keys() - {LATEST})
+        if origin := min(named, key=lambda name: LATEST in releases[name], default=""):
             settings["release"] = releases[origin]
             self.reader.note("release", origin, service.name)
         limits = self._main_container(_objects(self._limits, service, workloads), containers)
@@ -102,14 +102,14 @@ class KubernetesContext:
         self, service: Service, origin: str, part: HistogramTally, labels: Labels, scrapes: Floats
     ) -> Usage:
         """The releases that one instance ran. For a proxy, they are those of the workload behind it."""
-        convention = part.histogram.convention
+        convention = part.selection.convention
         if origin == FROM_LABELS:
             return _label_usage([(labels, scrapes)], convention.release)
-        if origin == FROM_IMAGE and convention.proxy:
+        if origin == FROM_IMAGE and convention.proxy and not is_sidecar(labels, part):
             workload = [variant_of(labels, self.source.names, convention)]
             return self._image_tags(_objects(self._images, service, workload), workload)
         if origin == FROM_IMAGE:
-            rows = _objects(self._pod_images, service, [_pod(labels)])
+            rows = _objects(self._pod_images, service, [pod_of(labels)])
             return self._image_tags(rows, [labels.get("container", ""), workload_of(labels)])
         if origin and not convention.proxy:
             return _label_usage(self._of(self._infos[origin], [(labels, scrapes)]), self._release_labels)
@@ -123,12 +123,12 @@ class KubernetesContext:
         return [name for name in self.reader.metrics if pattern and re.fullmatch(pattern, name)]
 
     def _over(self, function: str, metric: str) -> str:
-        return f"{function}_over_time({self.reader.selector(metric)}[{self.reader.window}])"
+        return self.reader.query(f"{function}_over_time($[$window])", metric)
 
     def _read(self, aggregate: str, metric: InstanceMetric) -> Table:
-        query, table = metric.query.replace("$window", self.reader.window), Table()
+        table = Table()
         for name in self._matching(metric.metric):
-            table |= self._by_instance(aggregate, query.replace("$", self.reader.selector(name)))
+            table |= self._by_instance(aggregate, self.reader.query(metric.query, name))
         return table
 
     def _by_instance(self, aggregate: str, query: str, kept: Iterable[str] = ()) -> Table:
@@ -147,7 +147,7 @@ class KubernetesContext:
         table = defaultdict[object, Rows](list)
         if metric in self.reader.metrics:
             query, derived = self._over(function, metric), [_WORKLOAD] if _WORKLOAD in naming else []
-            for label, pattern in (("pod", _POD), ("pod", _STRICT_POD), ("exported_pod", _STRICT_POD)):
+            for label, pattern in (("pod", POD), ("pod", STRICT_POD), ("exported_pod", STRICT_POD)):
                 query = f'label_replace({query}, "{_WORKLOAD}", "$1", "{label}", "{pattern}")' if derived else query
             by = self.reader.by((*self._clusters, *_NAMESPACE, *naming, *kept), *derived)
             for labels, values in self.reader.values(f"{aggregate} {by} ({query})", lookback):
@@ -181,18 +181,15 @@ class KubernetesContext:
     def _image_tags(self, rows: Rows, preferred: list[str]) -> Usage:
         def tag(image: str) -> str:
             name, _, digest = image.rpartition("/")[2].partition("@")
-            return name.partition(":")[2] or digest.partition(":")[2][:12]
+            given = name.partition(":")[2]
+            return given if given and given != LATEST else digest.partition(":")[2][:12] or given
 
         return usage_of((tag(labels.get("image", "")), n) for labels, n in self._main_container(rows, preferred))
 
 
-def workload_of(labels: Labels) -> str:
-    pod = _pod(labels)
-    return match[1] if (match := re.fullmatch(_STRICT_POD, pod) or re.fullmatch(_POD, pod)) else pod
-
-
-def _pod(labels: Labels) -> str:
-    return labels.get("k8s_pod_name") or ("" if "exported_job" in labels else labels.get("pod", ""))
+def is_sidecar(labels: Labels, part: HistogramTally) -> bool:
+    """Whether a proxy's instance runs in the pod whose requests it counts."""
+    return workload_of(labels) == variant_of(labels, part.selection.source.names, part.selection.convention)
 
 
 def _instance_keys(labels: Labels) -> Iterator[object]:

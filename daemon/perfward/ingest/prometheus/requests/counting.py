@@ -2,169 +2,162 @@
 
 from __future__ import annotations
 
-import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from perfward.ingest.prometheus.client import TooMuchError
-from perfward.ingest.prometheus.reader import TARGET, Labels, RangeReader, Rows, first_of
-from perfward.ingest.prometheus.requests import naming
-from perfward.ingest.prometheus.requests.histograms import Histogram
-from perfward.ingest.prometheus.requests.naming import Outcome, Service
-from perfward.ingest.prometheus.requests.source import RequestSource
-from perfward.ingest.tallies import RequestTally, RouteTally, added
+from perfward.ingest.prometheus.reader import Labels, Rows
+from perfward.ingest.prometheus.requests import naming, native
+from perfward.ingest.prometheus.requests.naming import Outcome
+from perfward.ingest.prometheus.requests.selection import Key, Selection
+from perfward.ingest.tallies import Absences, Mask, RequestTally, RouteTally, added
 from perfward.model.arrays import Floats
 
-INSTANCE = (*TARGET, "k8s_pod_name", "container")
-NATIVE_BOUNDS = 2.0 ** np.arange(-10, 7)  # seconds; powers of two are bounds of a native histogram at any usual schema
 _BOUND = re.compile(r"(?i)\+?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?)")
 
 
-class Key(NamedTuple):
-    service: Service
-    replica: str  # of Prometheus
-    apart: tuple[str, ...]  # the values of the labels by which the reader counts separately
+class Counted(NamedTuple):
+    labels: Labels
+    route: str | None  # null if it is skipped
+    requests: Floats
 
 
 @dataclass(kw_only=True)
 class HistogramTally(RequestTally):
     """One service in one histogram, as one replica of Prometheus saw it."""
 
-    histogram: Histogram
+    selection: Selection
     key: Key
+    with_status: Mask
+    series: list[Counted] = field(default_factory=list)
     instances: Rows = field(default_factory=list)  # with their scrapes in each window
+    counters: dict[str, Mask] = field(default_factory=dict)  # that give its statuses, with the windows in which they do
+    absences: Absences | None = None
 
 
 class HistogramReader:
-    def __init__(
-        self, reader: RangeReader, source: RequestSource, histogram: Histogram, apart: Iterable[str], only: str = ""
-    ) -> None:
-        """Series that differ in the labels `apart` are counted separately. `only` is a matcher."""
-        self._reader, self._source, self._names, self._histogram = reader, source, source.names, histogram
-        self._convention = own = histogram.convention
-        self._apart, self._filters = tuple(apart), (reader.matchers(own.never, "!~"), source.names["filter"], only)
-        self._services = *naming.service_labels(source.names, own), *self._apart
-        statuses = *own.status, *own.also_failed, *own.sessions
-        self._details = *self._services, *naming.route_labels(source.names, own), *statuses
+    def __init__(self, selection: Selection) -> None:
+        self._selection, self._reader, self._histogram = selection, selection.reader, selection.histogram
         self._found: dict[Key, HistogramTally] = {}
 
-    def read(self) -> list[HistogramTally]:
-        reader, own = self._reader, self._convention
-        counts = self._range("" if self._histogram.native else own.count)
+    def read(self, instances: Rows) -> dict[Key, HistogramTally]:
+        """A service that has instances only in the lookback gets a tally too, since it may be late."""
+        for labels, scrapes in instances:
+            if tally := self._tally(labels):
+                tally.instances.append((labels, scrapes))
         if self._histogram.native:
-            self._native(counts)
+            self._native()
         else:
-            self._classic(counts)
-        if self._found:
-            self._companions()
-            by = reader.by((*self._services, *INSTANCE, *own.release, *self._names.labels("labels")))
-            for labels, scrapes in reader.values(f"max {by} (count_over_time({counts}))", lookback=True):
-                if tally := self._found.get(self._key(labels)):
-                    tally.instances.append((labels, scrapes))
-        return list(self._found.values())
+            self._classic()
+        if self._found and (waited := self._selection.companion(self._selection.convention.waited)):
+            self._add_waiting(waited)
+        return self._found
 
-    def _classic(self, counts: str) -> None:
-        reader, name, seconds = self._reader, self._histogram.name, self._histogram.seconds
-        for labels, values in self._increases(counts):
-            for route, outcome in self._place(labels):
-                _count(route, outcome, values)
-        if not self._found:
+    def _classic(self) -> None:
+        selection, reader, name = self._selection, self._reader, self._histogram.name
+        for labels, values in selection.increases():
+            self._count(labels, values)
+        if not any(tally.routes for tally in self._found.values()):
             return
-        for labels, values in self._increases(self._range(self._convention.sum)):
-            for route, outcome in self._place(labels):
-                if outcome != "refused":
-                    route.add("sum", values * seconds)
+        for labels, values in self._sums():
+            for route in self._timed(labels):
+                route.add("sum", values * self._histogram.seconds)
         if f"{name}_bucket" in reader.metrics:
             with reader.optional(f"the buckets of {name}, so stalls go unseen", TooMuchError):
-                for labels, values in self._increases(self._range("_bucket"), "le"):
-                    for route, outcome in self._place(labels):
-                        if outcome != "refused" and _BOUND.fullmatch(labels.get("le", "")):
-                            route.add(float(labels["le"]) * seconds, values)
+                for labels, values in selection.increases(f"{name}_bucket", "le"):
+                    for route in self._timed(labels) if _BOUND.fullmatch(labels.get("le", "")) else ():
+                        route.add(float(labels["le"]) * self._histogram.seconds, values)
         # A restart takes a counter to near zero. One that only dips is being answered by several processes in turn.
-        if reader.values(f"sum(resets({counts})) > 0"):
-            dipped = f"resets({counts}) > 0 and min_over_time({counts}) > max_over_time({counts}) / 2"
-            for labels, values in reader.values(f"sum {reader.by(self._details)} (increase({counts}) and {dipped})"):
-                for _ in self._place(labels):
-                    tally = self._found[self._key(labels)]
+        if reader.values(f"sum{selection.query('resets($[$window])')} > 0"):
+            dipped = "resets($[$window]) > 0 and min_over_time($[$window]) > max_over_time($[$window]) / 2"
+            query = selection.query(f"increase($[$window]) and {dipped}")
+            for labels, values in reader.values(f"sum {reader.by(selection.details)} {query}"):
+                if (tally := self._found.get(selection.key(labels))) and self._route(labels)[0] is not None:
                     tally.from_resets = added(tally.from_resets, values)
 
-    def _native(self, histograms: str) -> None:
-        reader, seconds = self._reader, self._histogram.seconds
-        for labels, series in reader.series(f"sum {reader.by(self._details)} (increase({histograms}))"):
-            for route, outcome in self._place(labels) if series.histograms else ():
-                times, points = zip(*series.histograms, strict=True)
-                _count(route, outcome, reader.spread(times, np.array([float(point.count) for point in points])))
-                if outcome == "refused":
-                    continue
-                sums = np.nan_to_num([float(point.sum) for point in points], nan=np.inf, posinf=np.inf)
-                route.add("sum", reader.spread(times, sums * seconds))
-                below = np.zeros((len(points), len(NATIVE_BOUNDS) + 1))
-                for row, point in zip(below, points, strict=True):
-                    uppers = np.array([float(upper) * (1 - 1e-9) for _, _, upper, _ in point.buckets]) * seconds
-                    np.add.at(row, NATIVE_BOUNDS.searchsorted(uppers), [float(b[3]) for b in point.buckets])
-                for bound, column in zip((*NATIVE_BOUNDS.tolist(), math.inf), below.cumsum(1).T, strict=True):
-                    route.add(bound, reader.spread(times, column))
+    def _sums(self) -> Rows:
+        selection, reader, own = self._selection, self._reader, self._selection.convention
+        if not own.mean:
+            return selection.increases(self._histogram.name + own.sum)
+        mean = selection.query("avg_over_time($[$window])", selection.companion(own.mean))
+        each = f"{selection.query('increase($[$window])')} * ignoring {reader.listed(own.status)} group_left () {mean}"
+        return reader.values(f"sum {reader.by(selection.details)} ({each})")
 
-    def _companions(self) -> None:
-        """Failures and time that other metrics hold. What has no route is divided among the routes by their counts."""
-        reader, own, size = self._reader, self._convention, self._reader.size
-        has_status = any("errors" in r for tally in self._found.values() for r in tally.routes.values())
-        for figure, name in (("errors", "" if has_status else own.failed), ("sum", own.waited)):
-            if not name or (metric := self._histogram.name + name if name[0] == "_" else name) not in reader.metrics:
-                continue
-            unplaced: dict[Key, Floats] = {}
-            for labels, values in self._increases(f"{reader.selector(metric, *self._filters)}[{reader.window}]"):
-                key, route = self._key(labels), naming.route_of(labels, self._names, own)
-                if key not in self._found or (own.status and naming.outcome_of(labels, own) != "failed"):
-                    continue
-                if route in self._found[key].routes:
-                    self._found[key].routes[route].add(figure, values)
-                elif route == naming.ALL_REQUESTS:
-                    unplaced[key] = added(unplaced.get(key), values)
-            for key, values in unplaced.items():
-                routes, total = self._found[key].routes.values(), self._found[key].total()
-                rest = np.maximum(np.nan_to_num(values, posinf=0) - sum(r.filled(figure, size) for r in routes), 0)
-                for tally in routes:
-                    tally.add(figure, rest * tally.filled("count", size) / np.fmax(total, 1e-9))
+    def _native(self) -> None:
+        selection, reader, seconds = self._selection, self._reader, self._histogram.seconds
+        query = f"sum {reader.by(selection.details)} {selection.query('increase($[$window])')}"
+        timed: dict[Key, list[tuple[RouteTally, native.Points]]] = {}
+        for labels, series in reader.series(query):
+            if points := series.histograms:
+                times = [time for time, _ in points]
+                self._count(labels, reader.spread(times, np.array([float(own.count) for _, own in points])))
+                for route in self._timed(labels):
+                    sums = np.nan_to_num([float(own.sum) for _, own in points], nan=np.inf, posinf=np.inf)
+                    route.add("sum", reader.spread(times, sums * seconds))
+                    timed.setdefault(selection.key(labels), []).append((route, points))
+        for own in timed.values():
+            native.add_buckets(reader, own, seconds)
 
-    def _increases(self, counters: str, *kept: str) -> Rows:
-        return self._reader.values(f"sum {self._reader.by((*self._details, *kept))} (increase({counters}))")
+    def _add_waiting(self, metric: str) -> None:
+        """Time that a listener has beyond its routes' own is divided among them by their counts."""
+        size, totals = self._reader.size, dict[Key, Floats]()
+        for labels, values in self._selection.increases(metric):
+            key = self._selection.key(labels)
+            totals[key] = added(totals.get(key), values)
+        for key in totals.keys() & self._found.keys():
+            routes, requests = self._found[key].routes.values(), np.fmax(self._found[key].total(), 1e-9)
+            rest = np.maximum(np.nan_to_num(totals[key], posinf=0) - sum(r.filled("sum", size) for r in routes), 0)
+            for route in routes:
+                route.add("sum", rest * route.filled("count", size) / requests)
 
-    def _range(self, ending: str) -> str:
-        only = self._reader.matchers(self._convention.only, "=~")
-        return f"{self._reader.selector(self._histogram.name + ending, only, *self._filters)}[{self._reader.window}]"
-
-    def _key(self, labels: Labels) -> Key:
-        service = naming.service_of(labels, self._names, self._convention, self._source.prefix)
-        replica = first_of(labels, self._names.labels("replicas"))
-        return Key(service, replica, tuple(labels.get(label, "") for label in self._apart))
-
-    def _place(self, labels: Labels) -> Iterator[tuple[RouteTally, Outcome]]:
-        """The tally that a series counts in, or nothing if it is skipped."""
-        names, own, note, name = self._names, self._convention, self._reader.note, self._histogram.name
-        key, route, outcome = self._key(labels), naming.route_of(labels, names, own), naming.outcome_of(labels, own)
+    def _tally(self, labels: Labels) -> HistogramTally | None:
+        """Null if the service is skipped."""
+        source, note, key = self._selection.source, self._reader.note, self._selection.key(labels)
+        if key in self._found:
+            return self._found[key]
         if not key.service.name:
-            note("unnamed", "", name)
-        elif names.matches("skip_services", key.service.name.removeprefix(self._source.prefix)):
+            note("unnamed", "", self._histogram.name)
+        elif source.names.matches("skip_services", key.service.name.removeprefix(source.prefix)):
             note("skipped services", "", key.service.name)
-        elif names.matches("skip_routes", route):
-            note("skipped routes", "", route)
-        elif outcome == "session":
-            note("sessions", "", route)
         else:
-            statuses = [label for label in own.status if label in labels] + [own.failed] * bool(own.failed)
-            note("status labels", name, *statuses)
-            note("with status" if statuses else "without status", name, key.service.name)
-            note("route labels", name, *(label for label in naming.route_labels(names, own) if label in labels))
-            new = HistogramTally(np.zeros(self._reader.size, bool), histogram=self._histogram, key=key)
-            yield self._found.setdefault(key, new).routes[route], outcome
+            none = np.zeros(self._reader.size, bool)
+            self._found[key] = HistogramTally(none, selection=self._selection, key=key, with_status=none.copy())
+        return self._found.get(key)
 
+    def _route(self, labels: Labels) -> tuple[str | None, Outcome]:
+        """The route is null if it is skipped."""
+        names, own = self._selection.source.names, self._selection.convention
+        route, outcome = naming.route_of(labels, names, own), naming.outcome_of(labels, own)
+        if skipped := names.matches("skip_routes", route):
+            self._reader.note("skipped routes", "", route)
+        return None if skipped or outcome == "session" else route, outcome
 
-def _count(route: RouteTally, outcome: Outcome, values: Floats) -> None:
-    route.add("count", np.where(np.isnan(values), np.nan, 0.0) if outcome == "refused" else values)
-    if outcome != "served":
-        route.add("errors" if outcome == "failed" else "refused", values)
+    def _count(self, labels: Labels, values: Floats) -> None:
+        if (tally := self._tally(labels)) is None:
+            return
+        (name, outcome), own, note = self._route(labels), self._selection.convention, self._reader.note
+        if outcome != "session":
+            tally.series.append(Counted(labels, name, values))
+        elif (values > 0).any():
+            note("sessions", "", naming.route_of(labels, self._selection.source.names, own))
+        if name is None:
+            return
+        route = tally.routes[name]
+        route.add("count", np.where(np.isnan(values), np.nan, 0.0) if outcome == "refused" else values)
+        if outcome != "served":
+            route.add("errors" if outcome == "failed" else "refused", values)
+        if statuses := [label for label in (*own.status, *own.also_failed) if label in labels]:
+            tally.with_status |= ~np.isnan(values)
+        routing = naming.route_labels(self._selection.source.names, own)
+        note("status labels", self._histogram.name, *statuses)
+        note("route labels", self._histogram.name, *(label for label in routing if label in labels))
+
+    def _timed(self, labels: Labels) -> Iterator[RouteTally]:
+        """The route whose time a series counts in, if any."""
+        (name, outcome), tally = self._route(labels), self._found.get(self._selection.key(labels))
+        if tally is not None and name is not None and outcome != "refused":
+            yield tally.routes[name]

@@ -12,6 +12,9 @@ from perfward.ingest.prometheus.reader import RangeReader
 from perfward.ingest.prometheus.requests.source import RequestSource
 
 _PART = re.compile(r".*_(count|sum|bucket|total|max|created|gcount|gsum)")
+DURATION = re.compile(r"(?i).*(duration|latency|seconds|_time|_ms$|_millis$).*")
+INFRASTRUCTURE = "the control plane's", "the monitoring's", "a runtime's"  # among the reasons in any.yaml
+PARTS, OTHER = "not of whole requests", "of other durations"
 _UNITS = {"milliseconds|millis|ms": 1e-3, "microseconds|us": 1e-6, "nanoseconds|ns": 1e-9}
 
 
@@ -43,10 +46,11 @@ def find_histograms(reader: RangeReader, source: RequestSource) -> list[Histogra
             if not (source.names.matches("histogram", name) or source.names.matches("also", name)):
                 continue
         elif name not in known and not source.names.matches("also", name):
+            reason = PARTS if name.startswith(claimed) else unlike_requests(name, general)
             if not re.fullmatch(general.like, name):
+                if reason not in INFRASTRUCTURE and DURATION.fullmatch(name) and not native:
+                    reader.note("skipped histograms", reason or OTHER, name)
                 continue
-            reason = next((why for why, pattern in general.unlike.items() if re.fullmatch(pattern, name)), "")
-            reason = "not of whole requests" if name.startswith(claimed) else reason
         if source.names.matches("skip", name):
             reason = "named in `skip`"
         if reason:
@@ -59,12 +63,17 @@ def find_histograms(reader: RangeReader, source: RequestSource) -> list[Histogra
     return sorted(found, key=lambda histogram: histogram.rank)
 
 
+def unlike_requests(name: str, general: Convention) -> str:
+    """Why a metric of this name is not about a server's requests, if it is not."""
+    return next((why for why, pattern in general.unlike.items() if re.fullmatch(pattern, name)), "")
+
+
 def _candidates(reader: RangeReader, known: dict[str, Convention]) -> Iterator[tuple[str, bool]]:
     """Names that may be histograms, each with whether it would be a native one."""
     metrics = reader.metrics
     classic = {name.removesuffix("_count") for name in metrics if name.endswith("_count")} | known.keys()
     for name in sorted(classic):
-        count, total = (known[name].count, known[name].sum) if name in known else ("_count", "_sum")
+        count, total = (known[name].count, known[name].mean or known[name].sum) if name in known else ("_count", "_sum")
         if name + count in metrics and name + total in metrics:
             yield name, False
     yield from ((name, True) for name in metrics if not _PART.fullmatch(name))
@@ -72,8 +81,7 @@ def _candidates(reader: RangeReader, known: dict[str, Convention]) -> Iterator[t
 
 def _is_native(reader: RangeReader, name: str) -> bool:
     """A summary's quantiles have the bare name too."""
-    selector = reader.selector(name, 'quantile=""')
     try:
-        return bool(reader.values(f"count(histogram_count({selector}))", lookback=True))
+        return bool(reader.values("count" + reader.query("histogram_count($)", name, 'quantile=""'), lookback=True))
     except InputError:  # the server does not know the function
         return False

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import Literal, NamedTuple
 
+from perfward.ingest.paths import without_numbers
 from perfward.ingest.prometheus.conventions import Convention
 from perfward.ingest.prometheus.presets import Names
 from perfward.ingest.prometheus.reader import Labels, first_of
@@ -12,9 +13,6 @@ from perfward.model.space import MAX_TEXT
 
 Outcome = Literal["served", "failed", "refused", "session"]
 ALL_REQUESTS = "all requests"  # the route of a service that has no label for routes
-
-# A number, a UUID or a hash, or a long word with two digits or more; but not `v2`, `oauth2` or `sha256`.
-_ID = re.compile(r"(?<=/)(\d+|(?=[^/]*\d)[0-9a-fA-F-]{8,}|(?=([^/\d]*\d){2})[\w.@%=-]{7,}|[a-zA-Z]+[-_]\d+)(?=/|$)")
 
 
 class Service(NamedTuple):
@@ -59,15 +57,11 @@ def variant_of(labels: Labels, names: Names, convention: Convention) -> str:
 
 
 def route_of(labels: Labels, names: Names, convention: Convention) -> str:
-    """
-    >>> [_ID.sub("{id}", path) for path in ("/v2/users/4711/orders", "/files/0a1b2c3d4e", "/oauth2/sku-17")]
-    ['/v2/users/{id}/orders', '/files/{id}', '/oauth2/{id}']
-    """
     if "route" in names.given:
         parts = [labels.get(label, "") for label in names.labels("route")]
     else:
         parts = [first_of(labels, convention.method), first_of(labels, convention.route)]
-    name = _ID.sub("{id}", " ".join(filter(None, parts)).partition("?")[0][:MAX_TEXT])
+    name = without_numbers(" ".join(filter(None, parts)).partition("?")[0][:MAX_TEXT])
     return "".join(c if c.isprintable() else "\ufffd" for c in name)[:MAX_TEXT] or ALL_REQUESTS
 
 

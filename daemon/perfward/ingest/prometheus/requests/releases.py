@@ -5,9 +5,9 @@ Those windows are few, so only they are asked for again, instance by instance.
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -15,10 +15,13 @@ import numpy as np
 from perfward.ingest.prometheus.client import TooMuchError
 from perfward.ingest.prometheus.presets import Names
 from perfward.ingest.prometheus.reader import RangeReader
-from perfward.ingest.prometheus.requests.context import FROM_LABELS, PRIMARY, KubernetesContext, workload_of
-from perfward.ingest.prometheus.requests.counting import INSTANCE, HistogramReader, HistogramTally
+from perfward.ingest.prometheus.requests.context import FROM_IMAGE, FROM_LABELS, PRIMARY, KubernetesContext, is_sidecar
+from perfward.ingest.prometheus.requests.counting import HistogramReader, HistogramTally
 from perfward.ingest.prometheus.requests.naming import Service, service_labels, variant_of
+from perfward.ingest.prometheus.requests.pods import workload_of
+from perfward.ingest.prometheus.requests.selection import INSTANCE
 from perfward.ingest.prometheus.requests.source import RequestSource
+from perfward.ingest.prometheus.requests.statuses import follow_statuses
 from perfward.ingest.tallies import LOOKBACK, Mask, RequestTally, Usage
 from perfward.model.space import MAX_TEXT
 
@@ -53,7 +56,7 @@ def split_by_release(
 
 def _flagger_canaries(names: Names, part: HistogramTally) -> list[bool]:
     """For each instance, whether it is of NAME or NAME-canary, while others are of NAME-primary."""
-    convention, instances = part.histogram.convention, [labels for labels, _ in part.instances]
+    convention, instances = part.selection.convention, [labels for labels, _ in part.instances]
     called = [("" if convention.proxy else workload_of(own), variant_of(own, names, convention)) for own in instances]
     stems = {name.removesuffix(PRIMARY) for own in called for name in own if name.endswith(PRIMARY)}
     if not (stems and names.matches("variants", PRIMARY)):
@@ -68,9 +71,10 @@ def _flagger_canaries(names: Names, part: HistogramTally) -> list[bool]:
 
 
 def _overlaps(usage: Usage, origin: str, part: HistogramTally, canaries: list[bool]) -> Iterator[tuple[int, int]]:
-    """The first and last window of each stretch with several releases. A proxy's own instances say nothing of them."""
+    """The first and last window of each stretch with several releases. A gateway's instances say nothing of them."""
     several = np.zeros_like(part.windows)
-    if len(usage) > 1 and (origin == FROM_LABELS or not part.histogram.convention.proxy):
+    in_its_pods = origin == FROM_IMAGE and all(is_sidecar(labels, part) for labels, _ in part.instances)
+    if len(usage) > 1 and (origin == FROM_LABELS or in_its_pods or not part.selection.convention.proxy):
         several = (np.array(list(usage.values())) > 0).sum(0) > 1
     if any(canaries):
         live = np.array([scrapes for _, scrapes in part.instances]) > 0
@@ -104,16 +108,18 @@ def _instances(
     reader: RangeReader, source: RequestSource, part: HistogramTally, running: list[Running], span: Mask
 ) -> Iterator[tuple[str, RequestTally, Mask]]:
     """Each release with an instance's requests, and the windows of `span` in which they count for that release."""
-    convention = part.histogram.convention
+    convention = part.selection.convention
     apart = *INSTANCE, *convention.release, *service_labels(source.names, convention)
     scraped = {
         tuple(labels.get(name, "") for name in apart): (labels, scrapes, live)
         for (labels, scrapes), live in zip(part.instances, running, strict=True)
     }
     addresses = {labels.get("instance", "") for labels, n, _ in scraped.values() if not np.isnan(n[span]).all()}
-    only = reader.matchers({"instance": "|".join(map(re.escape, sorted(addresses)))}, "=~")
+    selection = replace(part.selection, reader=reader, apart=apart, only=reader.among("instance", addresses))
+    tallies = HistogramReader(selection).read([])
+    follow_statuses(selection, tallies, part)
     shares: list[tuple[str, RequestTally, Mask, Mask]] = []
-    for instance in HistogramReader(reader, source, part.histogram, apart, only).read():
+    for instance in tallies.values():
         if instance.key._replace(apart=()) == part.key and instance.key.apart in scraped:
             _, scrapes, live = scraped[instance.key.apart]
             alone = np.sum(list(live.values()), axis=0) == 1  # not in the window in which it was upgraded in place

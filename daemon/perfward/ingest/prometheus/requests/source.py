@@ -24,6 +24,11 @@ class RequestSource:
     warning: str = ""  # for the user, at the start
 
     @property
+    def scope(self) -> tuple[str, ...]:
+        """The labels within which an instance's address is unique."""
+        return *self.conventions[0].cluster, *self.conventions[0].environment, *self.names.labels("replicas"), "pod"
+
+    @property
     def nothing_found(self) -> str:
         chosen = [f"`{name}`" for name in ("histogram", "filter", "service", "skip") if self.names[name]]
         remedy = f"Check the names {', '.join(chosen)}" if chosen else "Name one with --set histogram=NAME"

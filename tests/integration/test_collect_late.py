@@ -1,0 +1,125 @@
+"""Late and missing samples neither page nor get lost, in a real Prometheus that is fed by remote write."""
+
+import logging
+
+import numpy as np
+import pytest
+
+from perfward.ingest.tallies import LOOKBACK
+from tests.support.known_series import T0, WINDOW
+from tests.support.late_samples import FAULT, HISTOGRAM, TIMES, TROUBLE, WINDOWS, follow, pod
+from tests.support.prometheus import Prometheus
+from tests.support.remote_write import RECEIVER
+
+SLOW, ALL = 1 + 2 * FAULT, list(range(WINDOWS))
+GONE = TIMES > T0 + 2.5 * WINDOW
+
+
+def services():
+    yield from pod("punctual", "a", 50, SLOW)
+    for name, slower in (("", 1), ("-slow", SLOW)):
+        yield from pod(f"busier-down{name}", "a", 60, down=TROUBLE)
+        yield from pod(f"busier-down{name}", "b", 8, slower)
+        for number in range(5):
+            yield from pod(f"four-down{name}", number, 10, slower, down=TROUBLE & (number > 0), marked=False)
+            yield from pod(f"four-late{name}", number, 10, slower, late=6 * (number > 0))
+    for minutes in (4, 6, 10):
+        yield from pod(f"late-{minutes}", "a", 50, SLOW, late=minutes)
+    yield from pod("late-new", "a", 50, late=10, live=TIMES > T0 + 2 * WINDOW)
+    for part, minutes in (("count", 2), ("sum", 2), ("buckets", 3), ("served", 7)):
+        yield from pod(f"{part}-behind", "a", 50, **{part: minutes})
+    yield from pod("count-far-behind", "a", 50, count=7)
+    yield from pod("counter-behind", "a", 50, counter=3)
+    yield from pod("all-down", "a", 50, down=TROUBLE)
+    yield from pod("too-late", "a", 50, late=58)
+    for name, marked in (("scaled-down", True), ("pushing", False)):
+        yield from pod(name, "a", np.where(GONE, 50, 25))
+        yield from pod(name, "b", 25, live=~GONE, marked=marked)
+    for number in range(8):
+        yield from pod("deleted", number, 10, live=~GONE | (number == 0))
+
+
+@pytest.fixture(scope="module")
+def sink(tmp_path_factory):
+    records, logger = [], logging.getLogger("perfward.ingest.live")
+    with Prometheus(tmp_path_factory.mktemp("late"), flags=[RECEIVER]) as server, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(logger, "warning", lambda _, extra: records.append(extra))
+        sink = follow(server.url, list(services()), patch)
+    sink.warnings = records
+    return sink
+
+
+def during(by_window):
+    return {number: own for number, own in by_window.items() if number in ALL}
+
+
+def requests(window):
+    return window["routes"]["all requests"]["count"] / WINDOW
+
+
+@pytest.mark.parametrize("service", ["busier-down", "four-down", "four-late"])
+def test_pods_that_are_not_seen_are_no_lost_traffic_and_the_others_are_still_judged(sink, service):
+    assert (list(during(sink.verdicts[service])), sink.pages(service)) == (ALL, [])
+    assert sink.pages(f"{service}-slow") == sink.pages("punctual") == [(8, "latency")]
+    assert sink.verdicts[service][10].reason_code == ("within_bound" if "late" in service else "partial")
+
+
+def test_late_pods_are_waited_for_once_their_delay_is_known(sink):
+    assert [requests(sink.windows["four-late"][n]) for n in ALL[2:]] == pytest.approx([50] * 14, rel=0.05)
+
+
+@pytest.mark.parametrize("minutes", [4, 6, 10])
+def test_a_late_service_is_judged_whole_and_soon_after_its_samples_arrive(sink, minutes):
+    windows = during(sink.windows[f"late-{minutes}"])
+    assert (list(windows), sink.pages(f"late-{minutes}")) == (ALL, sink.pages("punctual"))
+    assert [requests(window) for window in windows.values()] == pytest.approx([50] * WINDOWS, rel=0.05)
+    assert not any(window.get("transitional") or window.get("partial") for window in windows.values())
+    assert max(during(sink.waited[f"late-{minutes}"]).values()) < minutes + 2
+    assert sink.delays[f"late-{minutes}"] / 60_000 == pytest.approx(minutes, abs=1.6)
+
+
+def test_no_service_waits_for_another(sink):
+    assert set(during(sink.waited["punctual"]).values()) == set(during(sink.waited["scaled-down"]).values()) == {0.5}
+    assert "punctual" not in sink.delays
+
+
+def test_a_service_that_is_late_from_its_start_loses_nothing(sink):
+    assert list(during(sink.windows["late-new"])) == ALL[2:]
+
+
+@pytest.mark.parametrize("part", ["count", "count-far", "sum", "buckets", "served", "counter"])
+def test_a_window_waits_for_all_of_an_instances_series(sink, part):
+    verdicts = during(sink.verdicts[f"{part}-behind"])
+    assert (list(verdicts), {verdict.status for verdict in verdicts.values()}) == (ALL, {"normal"})
+    for signal, usual in (("latency", 0.04), ("traffic", 50)):
+        assert [v.signals[signal].observed for v in verdicts.values()] == pytest.approx([usual] * WINDOWS, rel=0.05)
+
+
+def test_what_is_given_up_is_counted_once_and_named_and_a_failed_scrape_is_not_lateness(sink):
+    assert during(sink.windows["all-down"]) == {}
+    assert sink.health.windows["not_scraped"] == LOOKBACK + 1
+    assert sink.health.windows["late"] >= len(set(ALL) - set(sink.windows["too-late"])) > 0
+    named = {(warning["outcome"], warning["services"]) for warning in sink.warnings}
+    assert named == {("not_scraped", "all-down"), ("late", "too-late")}
+
+
+def test_a_retired_pod_that_pushed_its_samples_costs_one_short_wait(sink):
+    assert sorted(during(sink.waited["pushing"]).values())[-2:] == [0.5, 1.5]
+    assert {verdict.reason_code for verdict in during(sink.verdicts["pushing"]).values()} == {"within_bound"}
+
+
+def test_requests_that_went_with_deleted_pods_are_lost_traffic(sink):
+    traffic = sink.verdicts["deleted"][4].signals["traffic"]
+    assert (traffic.observed, traffic.expected) == pytest.approx((10, 80), rel=0.05)
+
+
+@pytest.mark.parametrize("scraped", [f"{HISTOGRAM}_count", None])
+def test_a_source_of_queries_waits_too(tmp_path, monkeypatch, scraped):
+    source = {"throughput": f"sum by ($service) (rate({HISTOGRAM}_count[$window]))", "scraped": scraped}
+    with Prometheus(tmp_path, flags=[RECEIVER]) as server:
+        sink = follow(server.url, [*pod("punctual", "a", 50), *pod("late", "a", 50, late=10)], monkeypatch, source)
+    assert list(during(sink.windows["late"])) == ALL
+    if scraped:
+        assert [own["throughput"] for own in during(sink.windows["late"]).values()] == pytest.approx(
+            [50] * 16, rel=0.05
+        )
