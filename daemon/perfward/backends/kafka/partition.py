@@ -59,16 +59,7 @@ class Partition:
             stored=self._stored,
         )
         self.offset = 0
-        self._producer = Producer(
-            connection.writer(
-                number,
-                partitioner="murmur2_random",
-                linger_ms=50,
-                retry_backoff_ms=20,
-                queue_buffering_max_messages=0,
-                delivery_report_only_error=True,
-            )
-        )
+        self._producer: Producer  # made by the claim, since that may wait for a token
         self._claim = _claiming.submit(self._fence)
 
     def open(self) -> None:
@@ -91,10 +82,12 @@ class Partition:
         self._claim.cancel()
         with suppress(KafkaException, OperationError, CancelledError):
             self._claim.result()
-        with suppress(KafkaException):  # a producer that was fenced or denied says so again
-            self._producer.purge()
-            self._producer.poll(0)
-        del self._producer, self.fleet  # which refers to this, and would wait for the garbage collector
+        if hasattr(self, "_producer"):
+            with suppress(KafkaException):  # a producer that was fenced or denied says so again
+                self._producer.purge()
+                self._producer.poll(0)
+            del self._producer
+        del self.fleet  # which refers to this, and would wait for the garbage collector
 
     def process(self, messages: Sequence[Message]) -> None:
         if messages := [message for message in messages if message.offset >= self.offset]:
@@ -179,6 +172,16 @@ class Partition:
 
     def _fence(self) -> bytes:
         """Shut out the former owner."""
+        self._producer = Producer(
+            self._connection.writer(
+                self.number,
+                partitioner="murmur2_random",
+                linger_ms=50,
+                retry_backoff_ms=20,
+                queue_buffering_max_messages=0,
+                delivery_report_only_error=True,
+            )
+        )
         try:
             self._producer.init_transactions(min(self._timeout, TIMEOUT))
         except KafkaException as exception:

@@ -53,15 +53,22 @@ class Cluster:
     def __init__(self, connection: Connection) -> None:
         self._connection, self.config = connection, connection.config
         self._errors: list[KafkaError] = []
-        self._connect()
+        self._client: AdminClient | None = None
 
-    def _connect(self) -> None:
-        """Also after any request that got no answer.
+    @property
+    def _admin(self) -> AdminClient:
+        """Made at its first use, which may have to wait for a token."""
+        if self._client is None:
+            self._client = AdminClient(self._connection.settings(error_cb=self._errors.append, log_level=0))
+        return self._client
+
+    def _disconnect(self) -> None:
+        """After any request that got no answer.
 
         librdkafka's admin client does not learn that a broker has gone. It would send every later request there
         too, and spin until each timed out.
         """
-        self._admin = AdminClient(self._connection.settings(error_cb=self._errors.append, log_level=0))
+        self._client = None
 
     def brokers(self) -> list[str]:
         """The addresses that the brokers advertise."""
@@ -73,7 +80,7 @@ class Cluster:
             except KafkaException:
                 self._admin.poll(0)
                 if self._errors or time.monotonic() > deadline:
-                    self._connect()
+                    self._disconnect()
                     raise cannot_connect(self.config, self._errors) from None
             else:
                 return [f"{node.host}:{node.port}" for node in cluster.nodes]
@@ -100,7 +107,7 @@ class Cluster:
             found = {p.partition: self._result(future, f"Read on the topic {name}").offset for p, future in futures}
             if all(offset >= 0 for offset in found.values()):  # a leader's silence gives a negative one, and no error
                 return found
-            self._connect()
+            self._disconnect()
         raise UnreachableError(f"a partition of {name} has no leader that answers; check the brokers")
 
     def check_state(self, windows: Topic, state: Topic) -> None:
@@ -188,7 +195,7 @@ class Cluster:
             raise denied(self.config, needs)
         if error.code() in _REFUSALS:
             raise RefusedError(f"the broker refuses ({error.str()}); create the topics as docs/kafka.md says")
-        self._connect()
+        self._disconnect()
         raise UnreachableError(
             f"the brokers answer, but not for every topic ({error.str()}); check advertised.listeners"
         )
