@@ -71,6 +71,34 @@ def test_a_mistake_is_named_with_its_line_and_no_secret(read, old, new, message)
     assert "hunter2" not in str(caught.value)
 
 
+OAUTH = "mechanism: OAUTHBEARER"
+CLIENT = f"{OAUTH}, client_id: me, client_secret_file: secret"
+
+
+@pytest.mark.parametrize(
+    ("sasl", "message"),
+    [
+        ("username: me", "SCRAM-SHA-512 needs password_file"),
+        ("token_file: t", "token_file needs mechanism: OAUTHBEARER"),
+        (CLIENT, "OAUTHBEARER needs token_file, or token_url"),
+        (f"{OAUTH}, token_url: 'https://a/t'", "with token_url needs client_id and client_secret_file"),
+        (f"{OAUTH}, token_file: t, token_url: 'https://a/t'", "with token_file takes no token_url"),
+        (f"{CLIENT}, token_url: 'https://a/t', username: me", "with token_url takes no username"),
+        (f"{OAUTH}, client_secret: hunter2", "name that in client_secret_file"),
+        (f"{CLIENT}, token_url: 'https://me:hunter2@a/t'", "with no password"),
+        (f"{CLIENT}, token_url: 'http://a.invalid/t'", "only for loopback"),
+        (f"{CLIENT}, token_url: 'http://127.0.0.1.invalid/t'", "only for loopback"),
+        (f"{CLIENT}, token_url: 'http://localhost:1@a.invalid/t'", "only for loopback"),
+        (f"{OAUTH}, token_file: t, extensions: {{auth: hunter2}}", "the extension 'auth'"),
+        (f"{OAUTH}, token_file: t, extensions: {{pool_id: a}}", "the extension 'pool_id'"),
+    ],
+)
+def test_sasl_keys_that_do_not_go_together_are_named(read, sasl, message):
+    with pytest.raises(InputError, match=f"line 10: kafka.sasl.*{message}") as caught:
+        read(FILE.replace("username: 007, password_file: secret", sasl))
+    assert "hunter2" not in str(caught.value)
+
+
 @pytest.mark.parametrize("name", ["PERFWARD_KAFKA__GRUOP", "PERFWARD_LIMITS__MAX_SERVICES", "PERFWARD_PROFILES__0"])
 def test_a_mistake_in_the_environment_names_the_variable(read, name):
     with pytest.raises(InputError, match=f"^{name}: "):

@@ -1,14 +1,21 @@
 """TLS, mutual TLS, SASL and ACLs against a real broker, and what `doctor` says when they are wrong."""
 
 import json
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import trustme
 from confluent_kafka.admin import AclBinding, AclOperation, AclPermissionType, ResourcePatternType, ResourceType
 from cryptography.hazmat.primitives import serialization
 
+from perfward.backends.kafka.clients import Connection
+from perfward.backends.kafka.tail import TopicSink
+from perfward.config.file import read_config
 from tests.support.kafka import Broker, Deployment
-from tests.support.processes import eventually, free_port, perfward
+from tests.support.oauth import JWT_START, SECRET, TokenEndpoint, jwt
+from tests.support.processes import HTTP, eventually, free_port, perfward
+from tests.support.reconfiguring import steps
 from tests.support.simulated import fleet_lines, replayed
 
 PASSWORD = "c0rrect-horse"
@@ -19,6 +26,10 @@ MUTUAL = TLS | {"cert_file": "client.pem", "key_file": "client.key", "key_passwo
 
 def sasl(mechanism="SCRAM-SHA-512", password="password"):
     return {"mechanism": mechanism, "username": "perfward", "password_file": password}
+
+
+def token_in(file):
+    return {"mechanism": "OAUTHBEARER", "token_file": str(file)}
 
 
 def pkcs8(certificate, encryption):
@@ -39,10 +50,13 @@ def secure(tmp_path_factory):
         "key-password": KEY_PASSWORD.encode(),
         "password": PASSWORD.encode() + b"\n",
         "wrong": b"wr0ng-password",
+        "wrong-token": jwt(3600, scope="other").encode(),
     }.items():
         (folder / name).write_bytes(content)
     module = "org.apache.kafka.common.security"
     plain = f'{module}.plain.PlainLoginModule required user_perfward="{PASSWORD}";'
+    claims = 'unsecuredLoginStringClaim_sub="broker" unsecuredValidatorRequiredScope="kafka"'
+    bearer = f"{module}.oauthbearer.OAuthBearerLoginModule required {claims};"
     settings = {
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS",
@@ -52,7 +66,9 @@ def secure(tmp_path_factory):
         "ssl.truststore.location": folder / "ca.pem",
         "ssl.principal.mapping.rules": "RULE:^.*CN=([^,]*).*$/$1/,DEFAULT",
         "listener.name.mutual.ssl.client.auth": "required",
-        "listener.name.sasl.sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
+        "listener.name.sasl.sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512,OAUTHBEARER",
+        "listener.name.sasl.oauthbearer.sasl.jaas.config": bearer,
+        "listener.name.sasl.oauthbearer.connections.max.reauth.ms": 3_600_000,  # so a connection ends with its token
         "listener.name.sasl.plain.sasl.jaas.config": plain,
         "listener.name.sasl.scram-sha-512.sasl.jaas.config": f"{module}.scram.ScramLoginModule required;",
         "listener.name.open.sasl.enabled.mechanisms": "SCRAM-SHA-256",
@@ -73,6 +89,7 @@ def deploy(secure, bundle, listener, without=None, **security):
         "verdicts": ("WRITE",),
         "rejected": ("WRITE",),
         "state": ("READ", "WRITE", "DESCRIBE_CONFIGS"),
+        "actions": ("READ", "WRITE", "DESCRIBE_CONFIGS"),
     }
     grants = {(kind, op): (ResourceType.TOPIC, site.topics[kind], "LITERAL") for kind in needs for op in needs[kind]}
     grants["group", "READ"] = ResourceType.GROUP, site.name, "LITERAL"
@@ -93,7 +110,8 @@ def deploy(secure, bundle, listener, without=None, **security):
     for future in secure.admin.create_acls(bindings).values():
         future.result()
     for kind, topic in site.topics.items():
-        secure.create(topic, 2, cleanup_policy="compact" if kind == "state" else "delete")
+        policy = "compact" if kind in ("state", "actions") else "delete"
+        secure.create(topic, 1 if kind == "actions" else 2, cleanup_policy=policy)
     return site
 
 
@@ -123,6 +141,59 @@ def test_the_daemon_works_and_logs_no_secret(secure, bundle, start, tmp_path, mo
     assert not any(secret in daemon.output() + examined.stdout + examined.stderr for secret in (PASSWORD, KEY_PASSWORD))
 
 
+def test_every_client_takes_a_token_and_the_workers_outlive_it(secure, bundle, start, tmp_path, monkeypatch):
+    """One worker asks the endpoint, and the other reads the file. The commands run meanwhile, to save time."""
+    monkeypatch.setenv("PERFWARD_LOG__LEVEL", "debug")
+    life, lines, backup, said = 8, fleet_lines(4, 20), tmp_path / "backup", []
+
+    def succeeds(*arguments):
+        result = perfward(*arguments)
+        said.append(result.stdout + result.stderr)
+        assert result.returncode == 0, said[-1]
+        return result.stdout
+
+    def copy_state():
+        succeeds("state", "export", "--config", site.config, "--out", backup)
+        succeeds("state", "import", backup, "--config", spare.config, "--force")
+
+    def collect(some):
+        sink.send([(json.loads(line)["service"], line) for line in some])
+
+    with TokenEndpoint(tmp_path, life) as endpoint, ThreadPoolExecutor() as pool:
+        oauth = endpoint.sasl | {"extensions": {"logicalCluster": "lkc-1", "identityPoolId": "pool-1"}}
+        site, spare = (
+            deploy(secure, bundle, "SASL", tls=TLS, sasl=oauth, session_timeout_seconds=10) for _ in range(2)
+        )
+        hook = {"webhook": f"http://127.0.0.1:{free_port()}/", "allow": {"cache": ["off"]}}  # so that there is a trail
+        settings = json.loads(site.config.read_text())
+        settings["reconfiguration"] = {"services": [{"name": "shop-0", "mode": "recommend", "controls": [hook]}]}
+        site.config.write_text(json.dumps(settings))
+        settings["kafka"]["sasl"] = token_in(endpoint.file)
+        (with_file := site.config.with_suffix(".file.yaml")).write_text(json.dumps(settings))
+        workers = [start("--config", config) for config in (site.config, with_file)]
+        examined, copied = pool.submit(succeeds, "doctor", "--config", site.config), pool.submit(copy_state)
+        sink = TopicSink(Connection(read_config(site.config, {}, {}).kafka))
+        collect(lines[:40])
+        assert len(sink.latest()) == 4
+        eventually(lambda: all(worker.ready().metric("perfward_lag_messages") for worker in workers), "a share each")
+        expired = time.time() + life  # by then, every token with which a client began has expired
+        assert "there is no service" in perfward("correct", "forget", "nobody", "--config", with_file).stderr
+        time.sleep(max(expired - time.time(), 0))
+
+        collect(lines[40:])
+        stop = {"kind": "stop", "id": "stop"}
+        assert HTTP.post(f"{workers[0].url}/api/v1/actions", json=stop, timeout=60).is_success
+        site.assert_verdicts(replayed(bundle, lines, tmp_path))
+        for worker in workers:
+            eventually(lambda own=worker: steps(own) == ["stopped"], "the trail")
+            eventually(lambda own=worker: len(own.get("/api/v1/services").text.splitlines()) == 4, "the whole fleet")
+            assert worker.metric("perfward_commit_failures_total") == {None: 0}
+        assert examined.result().startswith("ok     can get a token\n")
+        copied.result()
+        assert list(pool.map(lambda worker: worker.stop(), workers)) == [0, 0]
+    assert not any(secret in text for text in (*said, *(w.output() for w in workers)) for secret in (SECRET, JWT_START))
+
+
 @pytest.mark.parametrize(
     ("listener", "security", "explanation"),
     [
@@ -135,6 +206,7 @@ def test_the_daemon_works_and_logs_no_secret(secure, bundle, start, tmp_path, mo
         ("TLS", {"tls": TLS, "sasl": sasl()}, "does not use SASL"),
         ("SASL", {"tls": TLS, "sasl": sasl(password="wrong")}, "refused the user perfward"),
         ("SASL", {"tls": TLS, "sasl": sasl("SCRAM-SHA-256")}, "does not offer that SASL mechanism"),
+        ("SASL", {"tls": TLS, "sasl": token_in("wrong-token")}, "refused the token"),
     ],
 )
 def test_doctor_says_why_it_cannot_connect(secure, bundle, listener, security, explanation):

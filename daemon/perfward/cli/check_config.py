@@ -27,7 +27,7 @@ def check_config(
         raise InputError("name the file to check: perfward check-config FILE")
     setup = load_setup(configuration(path, profiles, kafka, state, listen), needs_backend=False)
     if cluster := setup.config.kafka:
-        protocol = Connection(cluster).settings()["security.protocol"]
+        protocol = Connection(cluster).protocol
         source = f"{cluster.topics.windows} on {', '.join(cluster.brokers)} ({protocol})"
     elif setup.config.embedded:
         source = "POST /api/v1/windows"

@@ -22,6 +22,9 @@ Positive = Annotated[int, Meta(ge=1)]
 
 _HOST = re.compile(r"\*|[\w.:\[\]-]+", re.ASCII)
 _PAGE_ADDRESS = re.compile(r"https?://[\w.:\[\]-]+(/[\w./~%+-]*)?", re.ASCII)
+_TOKEN_ADDRESS = re.compile(
+    r"(https://([\w.-]+|\[[\w:.]+\])|http://(localhost|127(\.\d{1,3}){3}|\[::1\]))(:\d{1,5})?(/[!-~]*)?", re.ASCII
+)
 
 
 class Binding(Section, frozen=True):
@@ -42,9 +45,44 @@ class Limits(Section, frozen=True):
 
 
 class Sasl(Section, frozen=True):
-    username: str
-    password_file: str
-    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "SCRAM-SHA-512"
+    username: str | None = None
+    password_file: str | None = None
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = "SCRAM-SHA-512"
+    token_url: str | None = None
+    client_id: str | None = None
+    client_secret_file: str | None = None
+    scope: str | None = None
+    token_ca_file: str | None = None
+    token_file: str | None = None
+    extensions: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        given = [key for key in self.__struct_fields__ if key != "mechanism" and getattr(self, key)]
+        if self.mechanism != "OAUTHBEARER":
+            way, needed, optional = str(self.mechanism), ["username", "password_file"], []
+            if stray := [key for key in given if key not in needed]:
+                raise ValueError(f"{stray[0]} needs mechanism: OAUTHBEARER")
+        elif self.token_file:
+            way, needed, optional = "OAUTHBEARER with token_file", ["token_file"], ["extensions"]
+        elif self.token_url:
+            way, needed = "OAUTHBEARER with token_url", ["token_url", "client_id", "client_secret_file"]
+            optional = ["scope", "token_ca_file", "extensions"]
+        else:
+            raise ValueError("OAUTHBEARER needs token_file, or token_url with client_id and client_secret_file")
+        if stray := [key for key in given if key not in needed + optional]:
+            raise ValueError(f"{way} takes no {' or '.join(stray)}")
+        if missing := [key for key in needed if key not in given]:
+            raise ValueError(f"{way} needs {' and '.join(missing)}")
+        if self.token_url and not _TOKEN_ADDRESS.fullmatch(self.token_url):
+            raise ValueError(
+                "token_url must be like https://HOST/PATH, with no password; "
+                "http would show the secret, and is only for loopback"
+            )
+        for name, value in self.extensions.items():  # RFC 7628, 3.1
+            if not re.fullmatch("[A-Za-z]+", name) or name == "auth" or not re.fullmatch("[ -~]+", value):
+                raise ValueError(
+                    f"the extension {quoted(name)} needs a name of letters other than auth, and a value in plain ASCII"
+                )
 
 
 class Topics(Section, frozen=True):

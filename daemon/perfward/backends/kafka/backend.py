@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import faust
 from aiokafka.errors import TopicAuthorizationFailedError
 from confluent_kafka import KafkaException
+from faust.auth import OAuthCredentials
 
 from perfward.backends import batch
 from perfward.backends.kafka import sender, slices
@@ -127,7 +128,9 @@ class KafkaBackend:
     def _app(self) -> faust.App:
         config, connection = self._config, self._connection
         credentials: Any = faust.SSLCredentials(connection.ssl_context) if connection.ssl_context else None
-        if sasl := config.sasl:
+        if connection.tokens:
+            credentials = OAuthCredentials(oauth_cb=connection.tokens, ssl_context=connection.ssl_context)
+        elif sasl := config.sasl:
             credentials = faust.SASLCredentials(
                 username=sasl.username,
                 password=connection.password,

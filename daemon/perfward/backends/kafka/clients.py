@@ -8,6 +8,7 @@ from typing import Any
 
 from aiokafka.partitioner import murmur2
 
+from perfward.backends.kafka.tokens import Tokens
 from perfward.config.certificates import trust
 from perfward.config.file import read_secret
 from perfward.config.schema import Kafka
@@ -21,23 +22,29 @@ def owner(service: str, partitions: int) -> int:
 
 
 class Connection:
-    """Secrets are read once, here, and are not part of any repr."""
+    """Passwords are read once, here. No secret is part of any repr."""
 
     def __init__(self, config: Kafka) -> None:
         self.config = config
-        self.password = read_secret(config.sasl.password_file) if config.sasl else None
+        sasl = config.sasl
+        self.protocol = ("SASL_" if sasl else "") + ("SSL" if config.tls else "PLAINTEXT")
+        self.password = read_secret(sasl.password_file) if sasl and sasl.password_file else None
+        self.tokens = Tokens(sasl) if sasl and sasl.mechanism == "OAUTHBEARER" else None
         key_file = config.tls.key_password_file if config.tls else None
         self._key_password = read_secret(key_file) if key_file else None
         self.ssl_context = trust(config.tls) if config.tls else None
 
     def settings(self, **more: object) -> dict[str, Any]:
-        """For librdkafka. Underscores in the names of `more` become dots."""
+        """For librdkafka. Underscores in the names of `more` become dots.
+
+        With OAUTHBEARER this raises `UnreachableError` if no token can be had, and the client then takes a second to
+        make, since confluent-kafka sleeps before it looks for the token. So make none on the event loop.
+        """
         config, tls = self.config, self.config.tls
-        protocol = ("SASL_" if config.sasl else "") + ("SSL" if tls else "PLAINTEXT")
         settings: dict[str, object] = {
             "bootstrap.servers": ",".join(config.brokers),
             "client.id": "perfward",
-            "security.protocol": protocol,
+            "security.protocol": self.protocol,
             "logger": logging.getLogger("librdkafka"),
             "reconnect.backoff.max.ms": 2000,
             "enable.metrics.push": False,
@@ -46,6 +53,9 @@ class Connection:
         if config.sasl:
             settings["sasl.mechanism"] = config.sasl.mechanism
             settings["sasl.username"], settings["sasl.password"] = config.sasl.username, self.password
+        if self.tokens:
+            self.tokens.get()
+            settings["oauth_cb"] = self.tokens.for_librdkafka
         if tls:
             settings["ssl.ca.location"] = tls.ca_file or ssl.get_default_verify_paths().cafile
             settings["ssl.certificate.location"], settings["ssl.key.location"] = tls.cert_file, tls.key_file

@@ -24,6 +24,10 @@ class Diagnostic(NamedTuple):
 def examine(connection: Connection, acts: bool) -> Iterator[Diagnostic]:
     """`acts` says that services are reconfigured, which takes one more topic."""
     config, cluster = connection.config, Cluster(connection)
+    if tokens := connection.tokens:
+        yield (token := _check("get a token", tokens.get))
+        if not token.ok:
+            return
     try:
         brokers = cluster.brokers()
     except OperationError as error:
@@ -59,7 +63,7 @@ def examine(connection: Connection, acts: bool) -> Iterator[Diagnostic]:
         yield _check(f"write {name}", partial(cluster.check_write, name))
 
 
-def _check(what: str, attempt: Callable[[], None]) -> Diagnostic:
+def _check(what: str, attempt: Callable[[], object]) -> Diagnostic:
     try:
         attempt()
     except OperationError as error:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import socket
+from typing import TYPE_CHECKING
 
 from confluent_kafka import KafkaError
 
-from perfward.backends.kafka.clients import Connection
 from perfward.config.schema import Kafka, host_and_port
 from perfward.errors import OperationError
+
+if TYPE_CHECKING:
+    from perfward.backends.kafka.clients import Connection
 
 DENIED = (
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
@@ -46,7 +49,7 @@ def cannot_start_transactions(connection: Connection, error: KafkaError) -> Oper
 
 
 def denied(config: Kafka, needs: str) -> OperationError:
-    user = f"the user {config.sasl.username}" if config.sasl else "this client"
+    user = f"the user {config.sasl.username}" if config.sasl and config.sasl.username else "this client"
     return DeniedError(f"the broker denies access; grant {user} {needs} (docs/kafka.md lists the ACLs)")
 
 
@@ -77,6 +80,11 @@ def cannot_connect(config: Kafka, errors: list[KafkaError]) -> OperationError:
     if "current sasl state" in text or "illegal_sasl_state" in text:
         return OperationError(f"{brokers} does not use SASL on this port; remove kafka.sasl, or use its SASL port")
     if any(error.code() == KafkaError._AUTHENTICATION for error in errors) and config.sasl:
+        if config.sasl.mechanism == "OAUTHBEARER":
+            return OperationError(
+                f"{brokers} refused the token; check that it is current, that the broker expects its issuer, "
+                "audience and scope, and kafka.sasl.extensions"
+            )
         return OperationError(
             f"{brokers} refused the user {config.sasl.username}; check kafka.sasl.username, password_file and mechanism"
         )

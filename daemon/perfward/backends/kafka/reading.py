@@ -5,12 +5,13 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
+from functools import partial
 
 import msgspec
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from perfward.backends.kafka.clients import Connection
-from perfward.backends.kafka.errors import DENIED, denied
+from perfward.backends.kafka.errors import DENIED, UnreachableError, denied
 from perfward.backends.kafka.topics import TIMEOUT, Source
 from perfward.config.schema import Topics
 from perfward.errors import OperationError
@@ -86,11 +87,11 @@ def read_to_end(
 def recall(connection: Connection, number: int, offsets: list[int]) -> dict[str, bytes]:
     """One service's parts at these offsets of a state partition; as many as the broker gives in time."""
     topic, deadline = connection.config.topics.state, time.monotonic() + TIMEOUT
-    settings = connection.reader(
-        log_level=0, fetch_message_max_bytes=1, queued_min_messages=1, fetch_queue_backoff_ms=1
+    settings = partial(
+        connection.reader, log_level=0, fetch_message_max_bytes=1, queued_min_messages=1, fetch_queue_backoff_ms=1
     )
     found = {}
-    with closing(Consumer(settings)) as reader, suppress(KafkaException):
+    with suppress(KafkaException, UnreachableError), closing(Consumer(settings())) as reader:
         for offset in offsets:
             reader.assign([TopicPartition(topic, number, offset)])
             record = reader.poll(max(deadline - time.monotonic(), 0))
