@@ -134,6 +134,7 @@ def test_a_new_configuration_restarts_the_pods(tmp_path):
         ({"replica": 2}, "replica"),
         ({"secrets": ["../a"]}, "secrets"),
         ({"config": {"kafka": {"brokers": ["a:1"], "sasl": {"password": "hunter2"}}}}, "password"),
+        ({"config": {"kafka": {"brokers": ["a:1"], "sasl": {"client_secret": "hunter2"}}}}, "client_secret"),
         ({"config": {"reconfiguration": {"services": [{"controls": [{"token": "hunter2"}]}]}}}, "token"),
         ({"config": {"kafka": {"brokers": ["a:1"]}, "embedded": {}}}, "not both"),
         ({"config": {"web": {"listen_address": ":80"}}}, "listen_address"),
