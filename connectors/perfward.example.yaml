@@ -21,6 +21,8 @@ kafka:  # or, with no broker:  embedded: {state: state, keep_verdicts: 1000000}
   write_timeout_seconds: 30
   # tls: {ca_file: ca.pem, cert_file: client.pem, key_file: client.key, key_password_file: key-password}
   # sasl: {mechanism: SCRAM-SHA-512, username: perfward, password_file: kafka-password}
+  # sasl: {mechanism: OAUTHBEARER, token_url: "https://login.example.org/token", client_id: perfward, client_secret_file: client-secret}
+  # sasl: {mechanism: OAUTHBEARER, token_file: kafka-token}
 
 # collect:  # make windows from Prometheus; see docs/prometheus.md
 #   url: http://127.0.0.1:9090
