@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PROMETHEUS3 := v0.316.0
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo install check test lint servers grafana image chart bench-requests bench-quality bench-diagnosis bench-onboarding bench-speed constraints
+.PHONY: demo install check test lint servers grafana image chart prometheus3 bench-requests bench-quality bench-diagnosis bench-onboarding bench-speed constraints
 
 demo: install
 	$(BIN)/perfward demo $(ARGS)
@@ -44,6 +45,16 @@ chart: .venv/test servers .cache/kubernetes/bin/kube-apiserver
 
 .cache/kubernetes/bin/kube-apiserver:
 	micromamba create --quiet --yes --prefix "$(CURDIR)/.cache/kubernetes" --channel conda-forge kubernetes-server etcd
+
+# Run the collector's tests on Prometheus 3, which Debian lacks. Building it takes Go and some minutes.
+prometheus3: .venv/test servers .cache/prometheus3/bin/prometheus
+	PATH="$(CURDIR)/.cache/prometheus3/bin:$$PATH" $(BIN)/pytest tests/integration/prometheus3.py \
+		tests/integration/test_collect_stacks.py tests/integration/test_collect_late.py $(ARGS)
+
+.cache/prometheus3/bin/prometheus:
+	go mod download github.com/prometheus/prometheus@$(PROMETHEUS3)
+	cd "$$(go env GOMODCACHE)/github.com/prometheus/prometheus@$(PROMETHEUS3)" && \
+		GOWORK=off go build -tags remove_all_sd -o "$(CURDIR)/$@" ./cmd/prometheus
 
 bench-requests: .venv/test
 	$(BIN)/python -m compileall -q daemon

@@ -198,7 +198,7 @@ def test_the_command_writes_a_range_and_keeps_the_old_file_if_it_fails(server, t
     out, config = tmp_path / "w.jsonl", tmp_path / "c.yaml"
     config.write_text(json.dumps({"collect": {"url": server.address, "sources": [SOURCE]}}))
     result = run("collect", "--config", config, *SPAN, "--out", out)
-    assert "left out as not_scraped: 5" in result.stderr
+    assert "left out as not_scraped: 8" in result.stderr
     expected = b"".join(msgspec.json.encode(record) + b"\n" for _, record in collect(server.url).windows)
     assert out.read_bytes() == expected
     for option, message in (

@@ -69,6 +69,20 @@ def test_passing_failures_are_tried_again_with_the_token_and_the_tenant(server, 
 
 
 @pytest.mark.parametrize(
+    ("status", "error"),
+    [
+        (422, "the query exceeded the aggregated chunks size limit (limit: 1000 bytes)"),
+        (422, "expanding series: the query hit the max number of chunks limit"),
+        (500, "proxy Series(): rpc error: code = ResourceExhausted desc = limit 1000 violated (got 1001)"),
+    ],
+)
+def test_a_range_that_mimir_or_thanos_refuses_for_its_size_is_halved(server, status, error):
+    with gateway(server.url, [(status, json.dumps({"status": "error", "error": error}).encode())]) as (url, seen):
+        assert len(collect(url, THREADS, 0, 12).windows) == 12
+    assert len(seen) == 3
+
+
+@pytest.mark.parametrize(
     ("answers", "message"),
     [
         ([(503, b"busy")] * 4, r"answers 503 \(busy\)"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from perfward.config.certificates import trust
@@ -11,7 +12,7 @@ from perfward.config.collect import Collect, Source
 from perfward.errors import InputError
 from perfward.ingest.assembler import batches
 from perfward.ingest.batch import Batch
-from perfward.ingest.prometheus.client import Client, secret
+from perfward.ingest.prometheus.client import Client, TooMuchError, secret
 from perfward.ingest.prometheus.queries.reading import read_queries
 from perfward.ingest.prometheus.queries.source import QuerySource, query_source
 from perfward.ingest.prometheus.reader import RangeReader, Survey
@@ -58,7 +59,8 @@ class Plan:
         }
         if source := next((source for source in self.sources if isinstance(source, RequestSource)), None):
             reader = RangeReader(client, Timeline(self.window, until - LOOKBACK * self.window, until), survey)
-            note_unwatched(reader, source, survey, words)
+            with suppress(TooMuchError):  # no window depends on it
+                note_unwatched(reader, source, survey, words)
 
 
 def load_plan(settings: Collect) -> Plan:

@@ -37,9 +37,12 @@ class FailedScrapes:
 
     def __init__(self, reader: RangeReader, source: RequestSource) -> None:
         self._scope, self._rows = source.scope, defaultdict[object, Rows](list)
-        if "up" in reader.metrics:
-            failed = reader.query("count_over_time($[$window]) - sum_over_time($[$window]) > 0", "up")
-            for labels, values in reader.values(f"max {reader.by((*self._scope, 'job', 'instance'))} {failed}", True):
+        if "up" not in reader.metrics:
+            return
+        with reader.optional("the failed scrapes in `up`", TooMuchError):
+            failed = "count_over_time($[$window]) - sum_over_time($[$window]) > 0"
+            by = reader.by((*self._scope, "job", "instance"))
+            for labels, values in reader.values(f"max {by} {reader.query(failed, 'up')}", True):
                 self._rows[labels.get("job"), labels.get("instance")].append((labels, values))
 
     def of(self, instance: Labels) -> list[Floats]:
