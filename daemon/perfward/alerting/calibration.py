@@ -33,6 +33,9 @@ NOT_JUDGED = -9.0  # an excess that passes no limit
 WEEK_SECONDS = 7 * 86_400
 QUANTILES = 127  # that stand for single windows' excesses
 MARGIN = 1.2  # on them, since the past understates the next window's noise
+ROUNDING = (
+    2.0**-10
+)  # of their half precision. An excess that is the same as ever must not seem larger than all of them.
 
 # A run must lose as much as three windows of the smallest effect, and more if its windows are far apart.
 _FLOORS = [max(3 / k, math.sqrt(m / k) if 2 * k < m else 1) for k, m in SPANS]
@@ -170,6 +173,7 @@ def _noise(past: Floats, effect: float) -> Distribution:
     """While samples are few, it is topped up with ones that reach half the default smallest effect."""
     if len(past):
         past = past[len(past) // 2] + MARGIN * (past - past[len(past) // 2])
+        past += ROUNDING * abs(past)
     prior = _prior(max(QUANTILES - len(past), 2), effect)
     return Distribution(-np.concatenate((past, prior)))
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from perfward.detection.evidence import profile_evidence
 from perfward.detection.protocol import Signal
-from perfward.model.verdict import Cause, Evidence
-from perfward.model.wording import sentence
+from perfward.model.space import Setting
+from perfward.model.verdict import Cause, Evidence, Fault
+from perfward.model.wording import sentence, settings
 from perfward.profiles.distribution import Distribution
 
 MOST_STEPS = 5
@@ -17,7 +18,7 @@ _ENDINGS = {
     "loss": "",
     "recurring": ", as at this time on other days",
     "false_page": ", as in an incident that was called a false page",
-    "small_loss": ", which is too little to page for",
+    "small_loss": ", which is too little to alert for",
 }
 
 
@@ -26,6 +27,16 @@ def reason(code: str, signal: Signal) -> tuple[str, str]:
     own = signal.context.readings[signal.name]
     words = signal.compared(own.observed, own.expected) if code == "small_loss" else signal.sentence(own)[0]
     return code, sentence(words + _ENDINGS[code])
+
+
+def cause(faults: list[Fault], began_with: dict[str, Setting]) -> Cause:
+    """The first fault is the one that best describes the incident. Of several, each is said with its start."""
+    since, first = f", since {settings(began_with)}" if began_with else "", faults[0]
+    if len(faults) == 1:
+        return Cause(first.signal, first.routes, first.summary + since, began_with)
+    faults = sorted(faults, key=lambda fault: fault.start, reverse=True)
+    words = "; also ".join(f"{fault.summary}, from {fault.start[11:16]} UTC" for fault in faults)
+    return Cause(first.signal, first.routes, words + since, began_with, faults)
 
 
 def not_over(cause: Cause) -> str:

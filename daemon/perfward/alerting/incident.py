@@ -33,6 +33,7 @@ class FailingSignal(msgspec.Struct, array_like=True, gc=False):
     good: int = 0  # windows since the last bad one
     routes: list[str] = []  # most affected first
     words: str = ""
+    harmful: bool = False  # its effect has been of a critical size
 
     @classmethod
     def of(cls, name: str, run: Sequence[float], limit: float, time: int, length: int) -> FailingSignal:
@@ -68,6 +69,16 @@ class Incident(msgspec.Struct, array_like=True, gc=False):
     def primary(self) -> FailingSignal:
         """The first that is still there, or else the last to have gone."""
         return min(self.failing, key=lambda own: own.good if own.good > own.gap + 1 else 0)
+
+    def faults(self, length: int) -> list[FailingSignal]:
+        """A signal for each fault that is still there, any harmful one first. Those that began together are one."""
+        found = {self.primary.start: self.primary}
+        harmful = {self.primary.start: self.primary.harmful}
+        for own in self.failing:
+            if own.good <= own.gap + 1:
+                start = next((start for start in found if abs(own.start - start) <= ONSET * length), own.start)
+                found[start], harmful[start] = found.get(start, own), harmful.get(start) or own.harmful
+        return [found[start] for start in sorted(found, key=lambda start: not harmful[start])]
 
     @property
     def start(self) -> int:

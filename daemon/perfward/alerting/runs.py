@@ -5,11 +5,13 @@ It knows a signal only by its declaration and its readings. Only windows outside
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from itertools import compress
 from operator import gt
 
 import msgspec
+from msgspec.structs import replace
 
 from perfward.alerting import explain, recurrence, scoring
 from perfward.alerting.calibration import NOT_JUDGED, Effect, limits_of, passed
@@ -18,18 +20,20 @@ from perfward.alerting.incident import FailingSignal, Incident, opened_by
 from perfward.alerting.recurrence import Episode
 from perfward.detection.alert import Observation
 from perfward.detection.constants import MEMORY
-from perfward.detection.protocol import Assessment, Context, Judge, Shape, Signal
+from perfward.detection.protocol import Assessment, Context, Judge, Reading, Shape, Signal
 from perfward.detection.state import Saved
 from perfward.model.times import timestamp
-from perfward.model.verdict import Cause, Evidence, Verdict, rounded, unknown
+from perfward.model.verdict import Cause, Evidence, Fault, SignalVerdict, Verdict, rounded, unknown
 from perfward.model.window import Window
-from perfward.model.wording import sentence, settings
+from perfward.model.wording import sentence
+from perfward.profiles.bound import SMALLEST_P
 
 RELAPSE = 24  # good windows that end an incident soon after another, so a marginal fault pages twice at most
 EARLY = 1152  # windows, four days, in which a job may be too small for the cautious limits and not for later ones
 RECURS_GROWTH = 1.5  # times its usual size, past which it pages again
 
 GOOD = Observation(False, 0.0)
+_NO_HARM: tuple[dict[str, float], list[int]] = {}, []
 
 
 class RunsState(msgspec.Struct, array_like=True, gc=False):
@@ -99,7 +103,13 @@ class Runs(Judge):
         if context.shared.learned < EARLY and self.state.incident is None:
             self._note_unpaged(window, excesses)
         self.excesses.add(excesses)
-        observation = self._observe(window, excesses, suspects) if suspects or self.state.incident else GOOD
+        observation: Observation | None = GOOD
+        harms, overwhelming = _NO_HARM
+        if suspects or self.state.incident:
+            harms, overwhelming = self._harms(window, excesses, suspects)
+            observation = self._observe(window, excesses, suspects, overwhelming)
+            for own in self.state.incident.failing if self.state.incident else ():
+                own.harmful = own.harmful or own.name in harms
         figures, p_value, basis = scoring.score(
             window, signals, found, limits, [2 * x for x in above] if window.transitional else above
         )
@@ -138,7 +148,43 @@ class Runs(Judge):
                 signal.annotate(verdict)
         if suspects:  # also where a step may explain it, since the references are those from before the step
             self._suspect = bool(excused) or any(map(gt, excesses, limits.single))
-        return Assessment(verdict, observation)
+        return Assessment(verdict, observation, max(harms.values()) if harms else 0.0, bool(overwhelming))
+
+    def glance(self, window: Window, is_critical: bool) -> Verdict | None:
+        """At an early record. An overwhelming signal joins the incident, or opens one. Nothing is learned."""
+        context, state = self.context, self.state
+        failing = {own.name: own for own in state.incident.failing} if state.incident else {}
+        for column, signal in enumerate(self.signals if context.routes.state.warmed >= context.policy.warm_up else ()):
+            if (
+                not signal.is_in(window)
+                or (is_critical and signal.name in failing)
+                or not (seen := signal.glance(window))
+            ):
+                continue
+            reading, touched, words = seen
+            size, limit = reading.excess, self.limits.runs[column][0]
+            excused = self._usual_peak(signal, size, window) or context.false_pages.excuses(
+                {signal.name: size}, window.start, window.end
+            )
+            if excused or not self._is_overwhelming(signal, window, reading, (size, touched)):
+                continue
+            own = FailingSignal.of(signal.name, [size], min(limit, size / 2), window.start, window.end - window.start)
+            own.words, own.harmful = words, True
+            state.incident = self._join(own, [*self.excesses.recent(column), size])
+            context.readings = {}
+            cause, p_value = self.cause(state.incident), max(self.limits.noise[column].cdf(-size), SMALLEST_P)
+            figures = SignalVerdict(
+                *map(rounded, (reading.observed, reading.expected, signal.limit(window, reading, own.limit), p_value))
+            )
+            verdict = unknown(window, "loss", sentence(cause.summary), self.bundle_id)
+            verdict.status, verdict.p_value = "anomalous", rounded(min(p_value * len(self.signals), 1))
+            verdict.signals, verdict.cause, verdict.evidence = (
+                {signal.name: figures},
+                cause,
+                self.evidence(signal.name, size),
+            )
+            return verdict
+        return None
 
     def conclude(self, window: Window, assessment: Assessment) -> None:
         context, verdict, incident = self.context, assessment.verdict, self.state.incident
@@ -159,14 +205,15 @@ class Runs(Judge):
             self._set_limits()
 
     def cause(self, incident: Incident) -> Cause:
-        """As of the last window in which its primary signal was bad."""
-        failing = incident.primary
-        signal = self.signals[self.columns[failing.name]]
-        if not failing.good and (reading := self.context.readings.get(failing.name)):
-            failing.words, failing.routes = signal.sentence(reading)
-        since = f", since {settings(incident.began_with)}" if incident.began_with else ""
-        words = failing.words or f"{signal.noun} worse than expected"
-        return Cause(signal.reported_as, failing.routes, words + since, incident.began_with)
+        """Each fault is as of the last window in which its signal was bad."""
+        faults = []
+        for own in incident.faults(round(1000 * self.state.seconds)):
+            signal = self.signals[self.columns[own.name]]
+            if not own.good and (reading := self.context.readings.get(own.name)):
+                own.words, own.routes = signal.sentence(reading)
+            words = own.words or f"{signal.noun} worse than expected"
+            faults.append(Fault(signal.reported_as, own.routes, words, timestamp(own.start)))
+        return explain.cause(faults, incident.began_with)
 
     def evidence(self, name: str, excess: float) -> list[Evidence]:
         return explain.evidence(self.signals[self.columns[name]], self.limits.noise[self.columns[name]], excess)
@@ -208,8 +255,7 @@ class Runs(Judge):
         failing = [own.name for own in incident.failing] if incident else []
         for column in suspects:
             signal, excess = self.signals[column], excesses[column]
-            usual = recurrence.usual_peak(self.episodes, signal, window.start)
-            if usual and excess <= min(RECURS_GROWTH * usual, signal.outage_above) and signal.name not in failing:
+            if (usual := self._usual_peak(signal, excess, window)) and signal.name not in failing:
                 if excess > usual / 2:
                     self._record(Episode(signal.name, window.start, window.end, excess))
                 excesses[column], found = NOT_JUDGED, found or ("recurring", signal)
@@ -221,6 +267,39 @@ class Runs(Judge):
             excesses[column] = NOT_JUDGED
         return "false_page", self.signals[left[0]]
 
+    def _usual_peak(self, signal: Signal, excess: float, window: Window) -> float | None:
+        """At this time on other days, if this excess is no more than that."""
+        usual = recurrence.usual_peak(self.episodes, signal, window.start)
+        return usual if usual and excess <= min(RECURS_GROWTH * usual, signal.outage_above) else None
+
+    def _harms(self, window: Window, excesses: list[float], suspects: list[int]) -> tuple[dict[str, float], list[int]]:
+        """The requests that each signal's effect of a critical size touches, and the columns that are overwhelming."""
+        harms, overwhelming = {}, []
+        for column in suspects:
+            signal = self.signals[column]
+            if excesses[column] != NOT_JUDGED:
+                reading = self.context.readings[signal.name]
+                size, touched = harm = signal.harm(window, reading)
+                if size >= signal.critical_excess(self.context.sensitivity) and touched > 0:
+                    harms[signal.name] = touched
+                    if self._is_overwhelming(signal, window, replace(reading, excess=excesses[column]), harm):
+                        overwhelming.append(column)
+        return harms, overwhelming
+
+    def _is_overwhelming(self, signal: Signal, window: Window, reading: Reading, harm: tuple[float, float]) -> bool:
+        limit = self.limits.runs[self.columns[signal.name]][0]
+        return signal.is_enough_alone(*harm) and limit < math.inf and signal.is_overwhelming(window, reading, limit)
+
+    def _join(self, own: FailingSignal, recent: Sequence[float]) -> Incident:
+        """The open incident or a new one, with this signal in it."""
+        length = round(1000 * self.state.seconds)
+        if any(e.paged and e.signal == own.name and e.end > own.start - MEMORY * length for e in self.episodes):
+            own.gap = max(own.gap, RELAPSE)
+        incident = self.state.incident or opened_by(own, recent, self.context.shared.configs, length)
+        others = [other for other in incident.failing if other.name != own.name]
+        incident.failing = sorted([*others, own], key=lambda each: self.columns[each.name])
+        return incident
+
     def _note_unpaged(self, window: Window, excesses: list[float]) -> None:
         """A job that caution lets pass on a service's first days still counts towards its recurring."""
         for column in compress(range(len(excesses)), map(gt, excesses, self.limits.effects)):
@@ -228,7 +307,9 @@ class Runs(Judge):
                 name, peak = self.signals[column].name, max(before, excesses[column])
                 self._record(Episode(name, 2 * window.start - window.end, window.end, peak, doubtful=True))
 
-    def _observe(self, window: Window, excesses: list[float], suspects: list[int]) -> Observation | None:
+    def _observe(
+        self, window: Window, excesses: list[float], suspects: list[int], overwhelming: list[int]
+    ) -> Observation | None:
         """Null if the window cannot show whether an incident goes on. A signal that is no longer sent has recovered."""
         state, limits, columns, length = self.state, self.limits, self.columns, window.end - window.start
         incident, bad, confirmed = state.incident, False, False
@@ -239,13 +320,13 @@ class Runs(Judge):
             if excesses[column] == NOT_JUDGED or (incident and any(own.name == name for own in incident.failing)):
                 continue
             recent = self.excesses.recent(column)
-            if run := passed(recent, limits.runs[column], self.context.policy.fire_after):
+            run = passed(recent, limits.runs[column], self.context.policy.fire_after)
+            if run is None and column in overwhelming:
+                run = 1, min(limits.runs[column][0], recent[-1] / 2)
+            if run is not None:
                 own = FailingSignal.of(name, recent[-run[0] :], run[1], window.start, length)
-                if any(e.paged and e.signal == name and e.end > own.start - MEMORY * length for e in self.episodes):
-                    own.gap = max(own.gap, RELAPSE)
-                incident = incident or opened_by(own, recent, self.context.shared.configs, round(1000 * state.seconds))
-                incident.failing = sorted([*incident.failing, own], key=lambda own: columns[own.name])
-                state.incident, bad, confirmed = incident, True, True
+                incident = state.incident = self._join(own, recent)
+                bad = confirmed = True
         if incident is None:
             return GOOD
         failing = (self.signals[columns[own.name]] for own in incident.failing)

@@ -50,7 +50,8 @@ def score(
         else:
             whole.p_value = 2 * min(whole.p_value, p_value, 0.5)
             if reading.excess > most:
-                whole.limit = min(whole.limit, round(signal.limit(window, reading, most), 6))
+                nearer = min if signal.worse == "higher" else max
+                whole.limit = nearer(whole.limit, round(signal.limit(window, reading, most), 6))
     return verdicts, min(least * (tests or 1), 1.0), (*basis, "fitted_tail") if least < 1 / 128 else basis
 
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from perfward.fleet.fleet import Fleet, other_unit
 from perfward.fleet.status import DaemonStatus
 from perfward.model.verdict import Verdict
-from perfward.wire.outcomes import SET_ASIDE, AuditEntry, Outcome, Refusal
+from perfward.wire.outcomes import SET_ASIDE, AuditEntry, Glanced, Outcome, Refusal
 
 log = logging.getLogger(__name__)
 
@@ -76,6 +76,8 @@ def storing(
         if isinstance(outcome, Verdict):
             if outcome.evidence:
                 log.warning("incident opened", extra={"incident_id": outcome.incident_id, "reason": outcome.reason})
+        elif isinstance(outcome, Glanced) and (paged := outcome.paged):
+            log.warning("outage seen early", extra={"incident_id": paged.incident_id, "reason": paged.reason})
         elif isinstance(outcome, AuditEntry):
             log.info("correction applied", extra={"service": outcome.service, "kind": outcome.kind, "by": outcome.by})
         elif isinstance(outcome, Refusal) and outcome.status != "duplicate":

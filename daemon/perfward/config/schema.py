@@ -168,7 +168,10 @@ class Config(Section, frozen=True):
     def __post_init__(self) -> None:
         for own in self.sensitivity:
             reported = [name for name, signal in all_signals().items() if name == signal.reported_as]
-            for names, known in ((own.signals or (), reported), (own.min_effect, list(all_signals()))):
+            for names, known in (
+                (own.signals or (), reported),
+                (own.min_effect | own.critical_effect, list(all_signals())),
+            ):
                 if unknown := [name for name in names if name not in known]:
                     raise ValueError(
                         f"sensitivity names the signal {quoted(unknown[0])}; choose from {', '.join(known)}"

@@ -9,7 +9,7 @@ An alert fires in one of three ways:
 It ends after `clear_after` good windows in a row, plus the longest gap that the incident has had between two
 bad ones. An incident that goes quiet as soon as it has fired may be flapping, and counts as having had a gap of
 one. A signal that keeps track of gaps itself gives its `patience` instead. If the alert fires again soon after it
-ended, that is the same incident.
+ended, the time between counts as a gap.
 """
 
 from __future__ import annotations
@@ -59,7 +59,7 @@ def advance(alert: Alert, observation: Observation, policy: Policy, incident_id:
         return _while_firing(alert, observation, policy)
     alert = _after_bad(alert, observation, policy) if observation.bad else _after_good(alert)
     if observation.confirmed or alert.streak >= policy.fire_after or alert.strikes >= policy.fire_after + 1:
-        return Alert("firing", 0.0, alert.ended_id or incident_id, gap=alert.gap, brief=True)
+        return Alert("firing", 0.0, incident_id, gap=alert.gap, brief=True)
     alert.phase = "pending" if alert.streak else "inactive"
     if alert.debt <= 0:
         alert.debt = alert.strikes = 0.0

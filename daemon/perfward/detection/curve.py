@@ -24,6 +24,7 @@ UNSEEN_MOST = math.log(4)  # but no further than this, which is overload
 SLOT = HOUR // 2
 SLOTS = DAY // SLOT
 FEWEST = 6  # windows behind a reference, so that its median outvotes a spike
+PEAK = 0.95  # the quantile of the levels
 RECENT_DAYS = 5  # a gain is the new level once most of these have had it
 _SMOOTH = sum(w * np.roll(np.eye(SLOTS), i, 0) for i, w in zip(range(-2, 3), (1, 2, 3, 2, 1), strict=True))
 
@@ -38,6 +39,7 @@ class Curve(msgspec.Struct, array_like=True, gc=False):
     levels: list[float] = []
     details: bytes = b""
     by_time: list[float] = []
+    peak: float | None = None  # the level that a usual day passes for about an hour
 
     def expect(self, load: float, time: int) -> tuple[float, float, int]:
         """The level, the allowance for a load above all that were seen, and which reference is nearest."""
@@ -70,8 +72,9 @@ def fit(times: Ints, loads: Floats, levels: Floats, rates: Floats) -> Curve:
 
     spans = np.minimum.reduceat(times[order], starts).tolist(), np.maximum.reduceat(times[order], starts).tolist()
     details = b"".join(map(DETAILS.pack, (np.bincount(cells, rates) / counts).tolist(), counts.tolist(), *spans))
+    peak = float(np.sort(levels)[int(PEAK * len(levels))])
     if days[-1] < 2:  # too few to tell the time of day from load
-        return Curve(centres.tolist(), rising(levels).tolist(), details, [])
+        return Curve(centres.tolist(), rising(levels).tolist(), details, [], peak)
     by_load = np.interp(loads, centres, rising(levels))
     by_load *= _share_of_load(levels - by_load, by_load, slots)
     errors = levels - by_load
@@ -80,7 +83,7 @@ def fit(times: Ints, loads: Floats, levels: Floats, rates: Floats) -> Curve:
     # A gain is believed after a few days, and a loss only once most of the two weeks have had it.
     present = min(median(by_day[-RECENT_DAYS:].tolist()), median(by_day.tolist()))
     curve = rising(levels - by_day[days] - by_time[slots]) + present
-    return Curve(centres.tolist(), curve.tolist(), details, by_time.tolist() if by_time.any() else [])
+    return Curve(centres.tolist(), curve.tolist(), details, by_time.tolist() if by_time.any() else [], peak)
 
 
 def _isotonic(values: Floats, weights: Ints) -> Floats:

@@ -99,6 +99,10 @@ class LevelSignal(Signal):
             offset, allowance = offset + path.cost, allowance + path.allowance
         return level + offset, allowance
 
+    def below_peak(self) -> float:
+        """The log ratio of the usual daily peak to what is expected of the present window."""
+        return 0.0 if self.curve.peak is None else self.curve.peak - self._level
+
     def absorb(self, window: Window, error: float, rate: float, verdict: Verdict) -> None:
         """A healthy window, with its log ratio to what was expected, or NaN. A suspect one counts, or tails erode."""
         state = self.state

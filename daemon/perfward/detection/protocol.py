@@ -38,6 +38,8 @@ class Reading(msgspec.Struct, gc=False):
 class Assessment(msgspec.Struct, gc=False):
     verdict: Verdict  # all but the alert's part of it
     observation: Observation | None = None  # null if the window says nothing either way
+    harmed: float = 0.0  # the requests that an effect of a critical size has touched
+    overwhelming: bool = False  # this window alone is worth a page
 
 
 class SharedState(msgspec.Struct, array_like=True, gc=False):
@@ -83,7 +85,9 @@ class Signal(Stateful):
     unit: ClassVar[Unit] = "number"
     worse: ClassVar[Literal["higher", "lower"]] = "higher"
     smallest_effect: ClassVar[float] = 0.25
-    """The least that pages: a share of the expected value or, if the unit is a share, a difference."""
+    """The least that alerts: a share of the expected value or, if the unit is a share, a difference."""
+    critical_effect: ClassVar[float] = math.inf  # from which users are hurt; by default it only ever warns
+    overwhelming_effect: ClassVar[float] = math.inf  # from which one window is enough
 
     field: ClassVar[str] = ""  # of a window, that it reads
     Part: ClassVar[Any] = None  # the type of that field, unless it is one that every window may have
@@ -144,6 +148,18 @@ class Signal(Stateful):
     def skip(self, window: Window) -> None:
         """A window in maintenance is not judged."""
 
+    def harm(self, window: Window, reading: Reading) -> tuple[float, float]:
+        """The excess that users feel, and the requests that it touches."""
+        return reading.excess, math.inf
+
+    def glance(self, window: Window) -> tuple[Reading, float, str] | None:
+        """At an early record, with the requests touched and the words. It must change nothing."""
+        return None
+
+    def is_overwhelming(self, window: Window, reading: Reading, limit: float) -> bool:
+        """`limit` is the excess that two windows in a row must pass."""
+        return reading.excess > max(self.as_excess(self.overwhelming_effect), limit)
+
     def stand_down(self) -> None:
         """Any suspicion or incident has ended."""
 
@@ -172,13 +188,19 @@ class Signal(Stateful):
 
     # What follows from the declaration.
 
+    def is_enough_alone(self, size: float, touched: float) -> bool:
+        """Whether one window's harm could be critical. A user who has raised `fire_after` has asked to wait."""
+        sensitivity = self.context.sensitivity
+        large = size >= self.critical_excess(sensitivity) and touched >= sensitivity.critical_requests
+        return large and self.context.policy.fire_after <= Policy().fire_after
+
     @classmethod
     def compared(cls, observed: float, expected: float) -> str:
         return f"{cls.noun} {figure(cls.unit, observed)} against {figure(cls.unit, expected)} expected"
 
     @classmethod
     def as_excess(cls, effect: float) -> float:
-        if cls.unit == "share":
+        if cls.unit == "share" or effect == math.inf:
             return effect
         return math.log1p(effect) if cls.worse == "higher" else -math.log1p(-min(effect, 0.999))
 
@@ -186,6 +208,12 @@ class Signal(Stateful):
     def effect(cls, sensitivity: Sensitivity) -> float:
         """Its smallest, under these settings."""
         return sensitivity.min_effect.get(cls.name) or getattr(sensitivity, cls.setting, None) or cls.smallest_effect
+
+    @classmethod
+    def critical_excess(cls, sensitivity: Sensitivity) -> float:
+        """Nothing is more than wholly lost, so an effect above 1 is then never reached."""
+        effect = sensitivity.critical_effect.get(cls.name, cls.critical_effect)
+        return math.inf if cls.worse == "lower" and effect > 1 else cls.as_excess(effect)
 
     @classmethod
     def least_excess(cls, sensitivity: Sensitivity) -> float:

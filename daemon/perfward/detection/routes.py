@@ -98,6 +98,8 @@ class RouteTable(Stateful):
         self.displaced: list[str] | None = None  # if the errors are refusals, their routes
         self.common = 0.0  # what load, the time of day and configuration add to every route's log latency
         self.allowance = 0.0  # on that, for a load or a configuration that is new
+        self.headroom = 0.0  # by which that is below the usual daily peak
+        self.ahead = 0.0  # the least requests a second that the next hours usually have
         self.compared = 0.0, 0.0  # the requests whose latency was judged, and the sum of their log ratios
         self.path: StepPath | None = None  # from the configuration of the references to the present one
         self.worst: str | None = None  # the route that is slowest against the others

@@ -22,6 +22,12 @@ class Sensitivity(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_on
     min_tail: Annotated[float, Meta(ge=0.001, le=0.5)] | None = None
     min_traffic_loss: Annotated[float, Meta(ge=0.1, le=0.999)] | None = None
 
+    critical_effect: dict[str, Annotated[float, Meta(ge=0.0001, le=1000)]] = {}
+    """By signal, the effect from which users are hurt. Each signal declares its own default."""
+
+    critical_requests: Annotated[float, Meta(ge=0)] = 50
+    """That such an effect must touch, within 12 windows, before it is critical."""
+
     signals: Annotated[tuple[str, ...], Meta(min_length=1)] | None = None
     """Those that may page. By default, all that a window carries."""
 

@@ -33,14 +33,14 @@ from perfward.service.summary import read_latest
 from perfward.signals import window_parts
 from perfward.wire import records
 from perfward.wire.correction_records import may_come_first
-from perfward.wire.outcomes import AuditEntry, Misplaced, Outcome, Refusal, set_aside
-from perfward.wire.records import RecordError, WindowRecord
+from perfward.wire.outcomes import AuditEntry, Glanced, Misplaced, Outcome, Refusal, set_aside
+from perfward.wire.records import Early, RecordError, WindowRecord
 
 REWRITTEN = 200  # services of an older format that one batch stores anew, besides those that it judged
 SIZED = 50  # services from which the size of all is estimated
 LONGEST_SWEEP = 60_000  # milliseconds between two that count as watched. Any more was a pause, or a jump of the clock.
 
-Record = WindowRecord | Correction
+Record = WindowRecord | Early | Correction
 Keep = Literal["nothing", "recent", "everything"]
 Stored = Callable[[list[str]], Mapping[str, Mapping[str, bytes]]]  # these services' parts, as they were last stored
 
@@ -171,11 +171,16 @@ class Fleet:
                     raise InputError(f"there is no service {quoted(name)}; check its name", "unknown_service")
                 return self._correct(record, now)
             settings = service.settings if service else self.catalog.find(name)
-            window, latest = _read_window(record, settings), now + self.catalog.max_future
+            window = _read_window(record.record if isinstance(record, Early) else record, settings)
+            latest = now + self.catalog.max_future
             if window.start > latest:
                 raise InputError(
                     f"start {timestamp(window.start)} is in the future; check the sender's clock", "future"
                 )
+            if isinstance(record, Early):
+                if paged := service.glance(window, now, self._keep != "nothing") if service else None:
+                    self._touched.setdefault(name, {})
+                return Glanced(name, paged)
             service = service or self._admit(name, settings, now)
         except InputError as error:
             return Refusal("rejected", error.code, str(error), name)

@@ -149,5 +149,5 @@ class DaemonStatus:
                     self.totals["set_aside"] += outcome.reason_code == SET_ASIDE
             elif isinstance(outcome, Misplaced):
                 self.totals["forwarded"] += 1
-            else:
+            elif isinstance(outcome, AuditEntry):
                 self.corrections[outcome.kind] += 1

@@ -13,6 +13,7 @@ from perfward.model.times import timestamp
 from perfward.model.window import Window
 
 Status = Literal["normal", "anomalous", "unknown"]
+Severity = Literal["warning", "critical"]
 
 _DECADES = [10.0**power for power in range(-8, 5)]
 _SCALES = [10.0**power for power in range(14, 0, -1)]
@@ -66,11 +67,21 @@ class SignalVerdict(msgspec.Struct, gc=False):
     p_value: float
 
 
+class Fault(msgspec.Struct, gc=False):
+    """One of several in an incident."""
+
+    signal: str
+    routes: list[str]
+    summary: str
+    start: str
+
+
 class Cause(msgspec.Struct, gc=False):
     signal: str
     routes: list[str]  # most affected first
     summary: str  # what is wrong, in words
     since: dict[str, Setting] = {}  # the settings that changed as it began
+    faults: list[Fault] | msgspec.UnsetType = msgspec.UNSET  # if there are several that began apart; latest first
 
 
 class Verdict(msgspec.Struct, gc=False):
@@ -94,6 +105,7 @@ class Verdict(msgspec.Struct, gc=False):
     signals: dict[str, SignalVerdict] | msgspec.UnsetType = msgspec.UNSET  # those that were judged
     cause: Cause | msgspec.UnsetType = msgspec.UNSET  # while firing
     releases: dict[str, Result] | msgspec.UnsetType = msgspec.UNSET  # those that this window counted for
+    severity: Severity | msgspec.UnsetType = msgspec.UNSET  # while firing
 
 
 def unknown(window: Window, code: str, reason: str, bundle_id: str) -> Verdict:

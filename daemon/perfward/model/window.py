@@ -31,6 +31,7 @@ class Window(msgspec.Struct, gc=False):
     parts: dict[str, Any] = {}  # the fields that signals have declared
     partial: bool = False  # some instances' requests may be missing from `routes`
     errors_unknown: bool = False  # failed requests cannot be told from the others
+    down: bool = False  # it has no requests because no instance is running
 
     @property
     def end(self) -> int:

@@ -43,6 +43,15 @@ def with_steady_release(window: Window, before: Mapping[str, Setting]) -> Window
     return replace(window, config=window.config | {setting: held})
 
 
+def _harmed(trial: Trial, window: Window, runs: Runs) -> float:
+    """The requests to a bad canary that an effect of a critical size touches."""
+    if trial.cause is None or (served := (window.releases or {}).get(trial.name)) is None:
+        return 0.0
+    signal = decision.signal_of(trial.cause.signal)
+    large = trial.excess >= signal.critical_excess(runs.context.sensitivity)
+    return large * served.requests * (trial.excess if signal.unit == "share" else 1.0)
+
+
 class Trials(Stateful):
     name = "releases"
 
@@ -83,6 +92,7 @@ class Trials(Stateful):
         if (trial := self.failing()) and trial.shown.canary:
             own = assessment.observation or Observation(False, 0.0)
             assessment.observation = Observation(True, 0.0, own.confirmed or not trial.absent, own.patience)
+            assessment.harmed = max(assessment.harmed, _harmed(trial, window, runs))
 
     def explain(self, runs: Runs, verdict: Verdict) -> None:
         """While the alert fires."""

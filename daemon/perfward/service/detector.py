@@ -13,6 +13,7 @@ from perfward.alerting import joint, maintenance
 from perfward.alerting.excesses import Excesses
 from perfward.alerting.maintenance import Recurring, Span
 from perfward.alerting.runs import Runs
+from perfward.alerting.severity import Urgency
 from perfward.detection.alert import Alert, advance
 from perfward.detection.false_pages import FalsePages
 from perfward.detection.protocol import Assessment, Context, Judge, SharedState, Signal
@@ -37,6 +38,7 @@ class DetectorState(msgspec.Struct, array_like=True, gc=False):
     maintenance: list[Span] = []
     recurring: list[Recurring] = []
     signals: list[str] = []  # all that the service has had
+    urgency: Urgency = msgspec.field(default_factory=Urgency)
 
 
 class Detector(Stateful):
@@ -98,8 +100,12 @@ class Detector(Stateful):
         if runs is not None:
             self.trials.assess(window, runs, last)
         seen = last.observation if alone else joint.joint_observation([own.observation for own in assessments])
+        urgency, incident_id = state.urgency, shared.alert.incident_id
         if seen is not None and (seen.bad or not shared.alert.at_rest):
-            shared.alert = advance(shared.alert, seen, context.policy, f"{window.service}@{timestamp(window.start)}")
+            shared.alert = advance(shared.alert, seen, context.policy, self._incident_id(window))
+        harmed = last.harmed if alone else max(own.harmed for own in assessments)
+        if seen is not None and (harmed or urgency.harmed or before == "firing"):
+            urgency.note(harmed)
         for number, judge in enumerate(judges):
             judge.conclude(window, assessments[number])
         phase = shared.alert.phase
@@ -113,7 +119,29 @@ class Detector(Stateful):
         verdict = last.verdict if alone else joint.joint_verdict([own.verdict for own in assessments])
         if phase == "firing":
             self._note_incident(window, verdict, assessments)
+        elif before == "firing":
+            urgency.end(incident_id, window.end)
         return verdict
+
+    def glance(self, window: Window) -> Verdict | None:
+        """At an early record. If it is overwhelming, the incident is critical at once, and this says how it stands."""
+        state, alert = self.state, self.alert
+        planned = maintenance.covers(state.maintenance, state.recurring, window.start, window.end)
+        if self.runs is None or window.routes is None or window.end <= state.end or planned:
+            return None
+        if (verdict := self.runs.glance(window, self._is_critical())) is not None:
+            incident_id = alert.incident_id or self._incident_id(window)
+            state.shared.alert = Alert("firing", 0.0, incident_id, gap=alert.gap, brief=True)
+            state.urgency.note(self.context.sensitivity.critical_requests or 1.0)
+            state.urgency.while_firing(alert.phase != "firing", True, 0.0)
+            verdict.firing, verdict.incident_id, verdict.severity = True, incident_id, "critical"
+            self.context.false_pages.note(incident_id, window.start, window.end, {})
+            state.watermark.confirm()
+        return verdict
+
+    def may_return(self) -> bool:
+        """Whether a warning has ended so lately that the next would be the same incident."""
+        return self.state.urgency.last_warning is not None and self.state.end < self.state.urgency.until
 
     def correct(self, correction: Correction) -> str:
         """Apply anything but a forget, and say what it did."""
@@ -140,6 +168,13 @@ class Detector(Stateful):
         """Whether one covers the last window, or starts as that ends."""
         state, last = self.state, self.state.watermark.last
         return last is not None and maintenance.covers(state.maintenance, state.recurring, last, state.end + 1)
+
+    def _is_critical(self) -> bool:
+        return self.alert.phase == "firing" and not self.state.urgency.warning
+
+    def _incident_id(self, window: Window) -> str:
+        """Should one open with this window."""
+        return self.state.urgency.incident_id(window.start, f"{window.service}@{timestamp(window.start)}")
 
     def _take(self, name: str) -> Saved:
         return self.parked.pop(name, None) or Saved()
@@ -175,7 +210,9 @@ class Detector(Stateful):
 
     def _note_incident(self, window: Window, verdict: Verdict, assessments: list[Assessment]) -> None:
         incident_id, false_pages = self.alert.incident_id or "", self.context.false_pages
-        verdict.firing, verdict.incident_id = True, incident_id
+        urgency, overwhelming = self.state.urgency, any(own.overwhelming for own in assessments)
+        urgency.while_firing(self.context.before != "firing", overwhelming, self.context.sensitivity.critical_requests)
+        verdict.firing, verdict.incident_id, verdict.severity = True, incident_id, urgency.severity
         if not verdict.cause:  # the signal that opened the incident is not in this window
             causes = (own.verdict.cause for own in assessments if own.verdict.cause)
             signal = next((own for own in self.signals.values() if own not in self.present), self.present[0])
@@ -199,14 +236,14 @@ class Detector(Stateful):
         return unknown(window, "maintenance", "The service is in declared maintenance.", bundle_id)
 
     def _stand_down(self) -> None:
-        self.state.shared.alert = Alert()
+        self.state.shared.alert, self.state.urgency = Alert(), Urgency()
         self.trials.stand_down()
         for judge in self._all_judges():
             judge.stand_down()
 
     def _dismiss(self, incident_id: str | None) -> str:
         page = self.context.false_pages.mark(incident_id, self.state.watermark.last or 0)
-        if page.shape.incident_id in (self.alert.incident_id, self.alert.ended_id):
+        if page.shape.incident_id in (self.alert.incident_id, self.alert.ended_id, self.state.urgency.last_warning):
             self._stand_down()
             self.trials.overrule("An operator called its incident a false page")
         similar = f"a similar incident pages only if it is 50% larger, or lasts over {page.length / 60_000:.0f} min"

@@ -13,7 +13,7 @@ from perfward.detection.state import Saved, Stateful, encode
 from perfward.model.release import ReleaseResult, release_setting
 from perfward.model.space import Setting, Space
 from perfward.model.times import HOUR, read_time
-from perfward.model.verdict import Cause, Shift, Suspect, Verdict
+from perfward.model.verdict import Cause, Severity, Shift, Suspect, Verdict
 from perfward.model.window import Correction, Window
 from perfward.service import series
 from perfward.service.freshness import DELIVERIES, has_stopped, is_timely
@@ -40,6 +40,9 @@ class Incident(msgspec.Struct, array_like=True):
     overruled: Overruled | None = None
     routes: dict[str, bytes] = {}  # of the window that fired
     changes: list[ConfigChange] = []  # just before it. An autoscaler soon pushes them out of the service's own list.
+    severity: Severity = "critical"  # the worst that it has had
+    escalations: list[int] = []  # the windows in which it became critical after it had opened as a warning
+    returns: int = 0  # times that it came back as the same warning
 
     @property
     def start(self) -> int:
@@ -67,6 +70,10 @@ _incident = msgspec.msgpack.Decoder(Incident).decode
 _changes = msgspec.msgpack.Decoder(list[ConfigChange]).decode
 _releases = msgspec.msgpack.Decoder(list[ReleaseResult]).decode
 _NO_RECOVERY = {"maintenance": Overruled("maintenance"), "settled": Overruled("settled")}  # by the reason's code
+
+
+def _starts(cause: Cause) -> set[str]:
+    return {fault.start for fault in cause.faults or ()}
 
 
 class History(Stateful):
@@ -121,10 +128,20 @@ class History(Stateful):
         if recent.incident and latest.verdict and verdict.incident_id != latest.verdict.incident_id:
             self._close_incident(window.start, _NO_RECOVERY.get(verdict.reason_code))
         if verdict.firing:
-            self._follow_incident(verdict, values)
+            self._follow_incident(verdict, values, window.start)
         if verdict.shift:
             self._note_shift(verdict.shift)
         latest.verdict, latest.firing = verdict, verdict.firing
+
+    def record_early(self, window: Window, early: Verdict, now: int) -> None:
+        """It is shown in place of the last verdict, and makes no point on the charts."""
+        latest, last = self.latest, self.latest.verdict
+        if last is None or last.status != "anomalous":
+            latest.onset = window.start
+        latest.current = (latest.current and latest.firing) or is_timely(now - window.end, (), latest.seconds)
+        latest.seen, latest.silent, latest.corrected = now, None, None
+        self._follow_incident(early, self.state.config, window.start)
+        latest.verdict, latest.firing = early, True
 
     def note_silence(self) -> None:
         """After a batch, since it reads the whole history."""
@@ -211,18 +228,26 @@ class History(Stateful):
         since = onset - JUST_BEFORE * 1000 * self.latest.seconds
         return [change for change in self.config_changes() if change.time >= since]
 
-    def _follow_incident(self, verdict: Verdict, condition: dict[str, Setting]) -> None:
-        latest, recent = self.latest, self.state
+    def _follow_incident(self, verdict: Verdict, condition: dict[str, Setting], start: int) -> None:
+        latest, recent, severity = self.latest, self.state, verdict.severity or "critical"
+        escalates = severity == "critical" and not (
+            latest.firing and latest.verdict and latest.verdict.severity != "warning"
+        )
         if recent.incident is None and not self._reopen(verdict.incident_id):
             near, recent.incidents = self.changes_before(latest.onset), recent.incidents + 1
-            opened = Opened(latest.onset, latest.start, latest.seen, near[-3:])
+            opened = Opened(latest.onset, start, latest.seen, near[-3:])
             latest.opened = [*latest.opened[1 - OPENED :], opened]
-            self._put_incident(Incident(verdict, condition, opened, routes=recent.routes or {}, changes=near))
+            routes = recent.routes or {}
+            self._put_incident(Incident(verdict, condition, opened, routes=routes, changes=near, severity=severity))
+        elif escalates:
+            incident, recent.causes = self.incidents()[-1], {}
+            self._put_incident(replace(incident, severity=severity, escalations=[*incident.escalations[-99:], start]))
         windows, worst = recent.incident or (0, 0.0)
         recent.incident = windows + 1, max(worst, 1 - verdict.throughput / verdict.expected if verdict.expected else 0)
         if cause := verdict.cause:
             known = recent.causes.get(cause.signal)
-            if known is None or cause.since.keys() - known.since.keys():  # such as a canary, once it is found out
+            # A canary that is found out, or a second fault, is news.
+            if known is None or cause.since.keys() - known.since.keys() or _starts(cause) - _starts(known):
                 recent.causes = recent.causes | {cause.signal: cause}
             recent.cause = recent.causes[cause.signal]
 
@@ -237,7 +262,7 @@ class History(Stateful):
         if part is None or (incident := _incident(zlib.decompress(part))).opening.incident_id != incident_id:
             return False
         self.state.incident, self.state.cause = (incident.windows, incident.worst), incident.cause
-        self._put_incident(replace(incident, end=None, overruled=None))
+        self._put_incident(replace(incident, end=None, overruled=None, returns=incident.returns + 1))
         return True
 
     def _note_change(self, moves: list[str]) -> None:

@@ -52,6 +52,12 @@ class Service:
             self._record(window, verdict, now)
         return verdict
 
+    def glance(self, window: Window, now: int, with_history: bool) -> Verdict | None:
+        """At an early record. Null unless it has made an incident critical."""
+        if (verdict := self.detector.glance(window)) and with_history:
+            self.history.record_early(window, verdict, now)
+        return verdict
+
     def correct(self, correction: Correction) -> str:
         """What it did. One that cannot be applied raises `InputError`, and changes nothing."""
         detector = self.detector
@@ -59,6 +65,7 @@ class Service:
         if detector.alert.phase == "inactive":
             self.suspects.stand_down()
         self.history.correct(correction, self.firing, correction.kind == "maintenance" and detector.in_maintenance())
+        self.history.latest.held &= detector.may_return()
         if results := detector.trials.results():
             self.history.note_releases(results)
         return result
@@ -105,6 +112,9 @@ class Service:
             recent.routes = route_figures.pack(detector.context, window.errors_unknown) if judged else {}
             if self.burn_rate is not None:
                 self.burn_rate.add(window.start, window.routes)
+        latest = history.latest
+        if latest.firing or latest.held:
+            latest.held = (latest.held or latest.current) and detector.may_return()
         history.note_arrival(window, verdict.firing, not detector.alert.streak, now)
         history.record(window, verdict, model.space if model else None)
         if window.routes is not None and detector.trials.moved:

@@ -7,7 +7,7 @@ from typing import Self
 import msgspec
 
 from perfward.model.labels import Labels, combined
-from perfward.model.verdict import Shift, Verdict
+from perfward.model.verdict import Severity, Shift, Verdict
 from perfward.service.advice.throughput import Advice
 from perfward.service.freshness import has_stopped
 from perfward.service.settings import ServiceSettings
@@ -59,6 +59,7 @@ class Latest(msgspec.Struct, array_like=True, gc=False):
     silent: int | None = None  # for how long a running daemon has had no window, once it has looked
     silence: Silence | None = None  # that the last window is part of
     needs_bundle: bool = False  # without one, none of its signals can be judged
+    held: bool = False  # a warning that was told has ended, and its incident stays open in case it returns
 
     @property
     def end(self) -> int:
@@ -83,6 +84,15 @@ class Summary(msgspec.Struct, frozen=True, gc=False):
     def last(self) -> int | None:
         """The start of the last window that was taken in."""
         return self.latest.start if self.latest.verdict else None
+
+    @property
+    def severity(self) -> Severity | None:
+        """Null unless it fires."""
+        return ((self.latest.verdict and self.latest.verdict.severity) or "critical") if self.firing else None
+
+    def alert_severity(self, now: int) -> Severity | None:
+        """Of the alert that should be active. A warning's stays while it may return, so that it notifies once."""
+        return self.severity or ("warning" if self.latest.held and self.is_current(now) else None)
 
     def as_of(self, now: int) -> Self:
         """Only what is wrong now fires. An incident of a backlog, or of a service that has stopped, is merely open."""

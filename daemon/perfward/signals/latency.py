@@ -20,6 +20,7 @@ from perfward.signals.surge import Surge
 
 COST_POWER = 0.5  # a request adds to load as this power of its usual latency, since part of that is waiting
 UNUSABLE = math.log(10)  # a service or a route that is this much slower is down, whatever job runs beside it
+NEAR_PEAK = math.log(1.7 / 1.5)  # so that by default a critical latency is also half as much again as the peak
 STRAY = 0.5  # log ratio; no window moves an established route's level as if it were further off
 OUTVOTED = 1.0  # log ratio; a first window that is less far off is noise, and averaged away within the cautious hours
 
@@ -31,6 +32,7 @@ class LatencyState(LevelState, array_like=True, gc=False):
 class Latency(RouteSignal, LevelSignal):
     name, unit, smallest_effect, setting = "latency", "seconds", 0.25, "min_slowdown"
     title, metric, rank = "Mean latency, over all routes", "latency_seconds", 40
+    critical_effect, overwhelming_effect = 0.7, 9.0
     outage_above, warms_up, State = UNUSABLE, True, LatencyState
     state: LatencyState
 
@@ -40,6 +42,7 @@ class Latency(RouteSignal, LevelSignal):
         load = max([table.load, *self.curve.loads[-1:]]) if table.partial else table.load
         common, allowance = self.expect(window, load, not table.warm)
         table.common, table.allowance, table.path = common, allowance, self.path
+        table.headroom = self.below_peak()
         if not table.warm:
             return None
         count = slower = spent = due = 0.0
@@ -58,7 +61,7 @@ class Latency(RouteSignal, LevelSignal):
         slack = allowance + SPREAD / math.sqrt(count)
         reading = Reading(spent / count, due / count, slower / count - slack, slack, self.path)
         if reading.excess > self.lowest_limit / 2 and len(table.references) == 1 and not self.context.in_incident:
-            room = surge.allowance(table.count / window.seconds, table.state.recent)
+            room = surge.allowance(table.count / window.seconds, table.state.recent, table.ahead)
             reading.excess, reading.slack = reading.excess - room, slack + room
         else:
             surge.windows = 0
@@ -84,6 +87,10 @@ class Latency(RouteSignal, LevelSignal):
             return f"{self.compared(*_means(worst))} on {worst.name}", routes
         return self.compared(reading.observed, reading.expected) + where, routes
 
+    def harm(self, window: Window, reading: Reading) -> tuple[float, float]:
+        slowed = (seen.route.count for seen in self.routes.seen if (seen.slower or 0.0) > reading.excess / 2)
+        return _felt(reading.excess, self.routes.headroom), sum(slowed)
+
     def annotate(self, verdict: Verdict) -> None:
         verdict.reference = self.reference("requests_per_second")
 
@@ -99,7 +106,7 @@ class RouteLatency(RouteSignal):
 
     name, unit, smallest_effect, setting = "route_latency", "seconds", 0.8, "min_route_slowdown"
     noun, reported_as, rank = "latency", "latency", 41
-    outage_above, warms_up = UNUSABLE, True
+    critical_effect, outage_above, warms_up = 1.5, UNUSABLE, True
 
     def read(self, window: Window) -> Reading | None:
         table, worst, excess, its_slack = self.routes, None, -math.inf, 0.0
@@ -125,6 +132,10 @@ class RouteLatency(RouteSignal):
         routes = [worst, *(name for name in self.routes.affected(_excess)[1] if name != worst)]
         return f"{self.compared(reading.observed, reading.expected)} on {worst}", routes[:MOST_NAMED]
 
+    def harm(self, window: Window, reading: Reading) -> tuple[float, float]:
+        requests = sum(seen.route.count for seen in self.routes.seen if seen.name == self.routes.worst)
+        return _felt(reading.excess, self.routes.headroom), requests
+
     def limit(self, window: Window, reading: Reading, above: float) -> float:
         """The mean latency of all routes, if this one were only just anomalous."""
         spent = {seen.name: seen.route.seconds or 0.0 for seen in self.routes.seen if seen.slower is not None}
@@ -133,6 +144,11 @@ class RouteLatency(RouteSignal):
 
     def shows_recovery(self, window: Window) -> bool:
         return any(seen.route.seconds for seen in self.routes.seen)
+
+
+def _felt(excess: float, headroom: float) -> float:
+    """Users are used to the day's peak, so a night that is no slower than a noon hurts nobody."""
+    return excess - max(headroom - NEAR_PEAK, 0.0)
 
 
 def _means(seen: RouteObservation) -> tuple[float, float]:

@@ -25,6 +25,7 @@ class Tail(RouteSignal):
     name, unit, smallest_effect, setting = "tail", "share", 0.01, "min_tail"
     noun, title = "stalled requests", "Requests that stalled, far behind the others of their route"
     metric, rank, warms_up = "tail_ratio", 30, True
+    critical_effect = 0.1
     outage_above = 0.25  # a service with this share of its requests stalled is down, whatever job runs beside it
 
     def read(self, window: Window) -> Reading | None:
@@ -33,6 +34,11 @@ class Tail(RouteSignal):
     def learn(self, window: Window, reading: Reading | None, verdict: Verdict) -> None:
         for seen in self.routes.timed:
             _learn(seen, self.context.policy.warm_up)
+
+    def harm(self, window: Window, reading: Reading) -> tuple[float, float]:
+        return reading.excess, reading.excess * sum(
+            seen.route.count for seen in self.routes.seen if seen.late is not None
+        )
 
     def sentence(self, reading: Reading) -> tuple[str, list[str]]:
         where, routes = self.routes.affected(_excess)

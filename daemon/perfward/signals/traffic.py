@@ -40,11 +40,13 @@ class TimeOfDay(msgspec.Struct, array_like=True, gc=False):
     trough: float = 0.0  # the lowest of all half hours' usual rates
     quietest: float = 0.0  # the lowest rate that this half hour had on any earlier day
     days: int = 0  # and how many those are
+    ahead: float = 0.0  # the lowest usual rate of the two hours after it
 
 
 class Traffic(RouteSignal):
     name, unit, worse, smallest_effect, setting = "traffic", "per_second", "lower", 0.75, "min_traffic_loss"
     title, rank, counts_work, State = "Requests a second", 10, True, TimeOfDay
+    critical_effect, overwhelming_effect = 0.7, 0.98
     state: TimeOfDay
 
     def __init__(self, context: Context, saved: Saved) -> None:
@@ -56,28 +58,36 @@ class Traffic(RouteSignal):
         state, table = self.state, self.routes
         if (slot := window.start // SLOT) != state.slot:
             self._turn(slot)
+        table.ahead = state.ahead
         if not table.warm:
             return None
-        expected = table.state.typical if table.state.typical > state.trough else state.trough
-        if state.quietest > expected and (self.context.in_incident or state.days >= RECURS_WITHIN):
-            expected = state.quietest
-        if state.usual < expected:
-            expected = state.usual
-        count, due = table.count, expected * window.seconds
-        if window.partial and 0 < count < TAKEN_OVER * due:  # if even those that answer complete nothing, it hangs
+        reading = _reading(table.count, self._expected(state.usual), window.seconds)
+        if window.partial and 0 < reading.observed < TAKEN_OVER * reading.expected:  # with none at all, it hangs
             table.partial = True
             return None
-        most = (math.sqrt(count) + 1.5) ** 2  # three standard deviations of a count
-        return Reading(count / window.seconds, expected, math.log((due if due > 1 else 1) / most), most - count)
+        self._down = window.down
+        return reading
+
+    def harm(self, window: Window, reading: Reading) -> tuple[float, float]:
+        return reading.excess, (reading.expected - reading.observed) * window.seconds
+
+    def glance(self, window: Window) -> tuple[Reading, float, str] | None:
+        count, known = sum(route.count for route in (window.routes or {}).values()), self._lows(window.start // SLOT)
+        if count and window.partial:
+            return None
+        reading = _reading(count, self._expected(median(known) if known else math.nan), window.seconds)
+        return reading, self.harm(window, reading)[1], _words(reading, window.down)
+
+    def is_overwhelming(self, window: Window, reading: Reading, limit: float) -> bool:
+        """That no instance runs is a fact, however much the service's traffic varies."""
+        return (window.down and not reading.observed) or super().is_overwhelming(window, reading, limit)
 
     def learn(self, window: Window, reading: Reading | None, verdict: Verdict) -> None:
         if not (self.routes.partial or (rate := self.routes.count / window.seconds) >= self.state.lowest):
             self.state.lowest = rate
 
     def sentence(self, reading: Reading) -> tuple[str, list[str]]:
-        if reading.observed:
-            return super().sentence(reading)
-        return f"no requests completed, against {figure(self.unit, reading.expected)} expected", []
+        return _words(reading, self._down), []
 
     def limit(self, window: Window, reading: Reading, above: float) -> float:
         root = math.sqrt(reading.expected * window.seconds * math.exp(-above)) - 1.5
@@ -114,6 +124,14 @@ class Traffic(RouteSignal):
     def parts(self) -> dict[str, object]:
         return {"days": self.days}
 
+    def _expected(self, usual: float) -> float:
+        """`usual` is the rate of this time of day, or NaN."""
+        state, typical = self.state, self.routes.state.typical
+        expected = typical if typical > state.trough else state.trough
+        if state.quietest > expected and (self.context.in_incident or state.days >= RECURS_WITHIN):
+            expected = state.quietest
+        return usual if usual < expected else expected
+
     def _start_over(self) -> None:
         self.state, self.routes.state.recent, self.routes.state.typical = TimeOfDay(), b"", 0.0
 
@@ -131,11 +149,24 @@ class Traffic(RouteSignal):
         known = self._lows(slot)
         state.slot, state.lowest, state.usual = slot, math.nan, median(known) if known else math.nan
         state.quietest, state.days = min(known, default=0.0), len(known)
+        state.ahead = min(median(self._lows(slot + later) or [0.0]) for later in range(1, 5))
 
     def _lows(self, slot: int) -> list[float]:
         """Of this half hour, on the days that had it."""
         at = 4 * (slot % SLOTS)
         return [rate for lows in self.days.values() if (rate := _RATE.unpack_from(lows, at)[0]) == rate]
+
+
+def _reading(count: float, expected: float, seconds: float) -> Reading:
+    due, most = expected * seconds, (math.sqrt(count) + 1.5) ** 2  # three standard deviations of a count
+    return Reading(count / seconds, expected, math.log((due if due > 1 else 1) / most), most - count)
+
+
+def _words(reading: Reading, down: bool) -> str:
+    if reading.observed:
+        return Traffic.compared(reading.observed, reading.expected)
+    what = "all its instances are down or gone" if down else "no requests completed"
+    return f"{what}, against {figure(Traffic.unit, reading.expected)} expected"
 
 
 SIGNALS = (Traffic,)

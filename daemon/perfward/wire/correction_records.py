@@ -16,7 +16,7 @@ MAX_NOTE = 1000
 def read_correction(record: dict[str, Any]) -> Correction:
     kind: Any = str(record["kind"]).strip().lower().replace("-", "_")
     if kind not in get_args(Action):
-        raise InputError(f"kind {quoted(kind)} is none of window, {', '.join(get_args(Action))}", "unknown_kind")
+        raise InputError(f"kind {quoted(kind)} is none of window, early, {', '.join(get_args(Action))}", "unknown_kind")
     since, until = (None if record.get(name) is None else read_time(record[name], name) for name in ("since", "until"))
     if kind == "drop" and (since is None or until is None):
         raise InputError("a drop needs `since` and `until`", "missing_field")

@@ -39,7 +39,14 @@ class AuditEntry(msgspec.Struct, kw_only=True):
     result: str
 
 
-Outcome = Verdict | Refusal | Misplaced | AuditEntry
+class Glanced(msgspec.Struct):
+    """An early record has been taken in. Its window's verdict is yet to come."""
+
+    service: str
+    paged: Verdict | None  # how the service stands, if the record has made its incident critical
+
+
+Outcome = Verdict | Refusal | Misplaced | AuditEntry | Glanced
 
 SET_ASIDE = "internal_error"  # the code of a message that made perfward itself fail
 

@@ -1,4 +1,4 @@
-"""One message or line of JSON: a window, or an operator's correction."""
+"""One message or line of JSON: a window, an early look at one, or an operator's correction."""
 
 from __future__ import annotations
 
@@ -51,6 +51,14 @@ class WindowRecord(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     releases: Releases | None = None
     partial: _Flag = False
     errors_unknown: _Flag = False
+    down: _Flag = False
+
+
+class Early(msgspec.Struct, gc=False):
+    """The last minutes of a service, sent before their window has ended because they are plainly bad."""
+
+    service: str
+    record: WindowRecord
 
 
 class RecordError(InputError):
@@ -61,7 +69,7 @@ class RecordError(InputError):
         self.service = service
 
 
-def parse(message: bytes, parts: Parts = ()) -> WindowRecord | Correction:
+def parse(message: bytes, parts: Parts = ()) -> WindowRecord | Early | Correction:
     kind, decode = _window_type(parts)
     try:
         if len(message) <= MAX_BYTES and _is_name((record := decode(message)).service):
@@ -70,8 +78,10 @@ def parse(message: bytes, parts: Parts = ()) -> WindowRecord | Correction:
         pass
     sent = read_fields(message)
     try:
-        if sent.get("kind") is None or str(sent["kind"]).strip().lower() == "window":
-            return read_struct(sent if sent.get("routes") is not None else sent | {"releases": None}, kind)
+        named = "window" if sent.get("kind") is None else str(sent["kind"]).strip().lower()
+        if named in ("window", "early"):
+            record = read_struct(sent if sent.get("routes") is not None else sent | {"releases": None}, kind)
+            return record if named == "window" else Early(record.service, record)
         return read_correction(sent)
     except InputError as error:
         raise RecordError(error, sent["service"]) from None
@@ -126,7 +136,7 @@ def read_window(record: WindowRecord, space: Space | None, with_routes: bool = T
     if with_routes and record.routes is not None:
         window.routes, window.refused = read_routes(record.routes)
         window.releases = read_releases(record.releases) if record.releases else None
-        window.partial, window.errors_unknown = record.partial, record.errors_unknown
+        window.partial, window.errors_unknown, window.down = record.partial, record.errors_unknown, record.down
         if space is None:
             window.throughput = rounded(sum(map(COUNT, window.routes.values())) / record.seconds)
         if record.labels is not None:

@@ -28,6 +28,8 @@ from perfward.signals.throughput.references import Reference, References
 from perfward.signals.throughput.schema import StateSchema
 from perfward.signals.throughput.scoring import Score, score
 
+NOTHING = 50.0  # the log ratio of any work to none
+
 _reference = msgspec.msgpack.Decoder(Reference).decode
 _schema = lru_cache(maxsize=256)(msgspec.msgpack.Decoder(StateSchema).decode)
 
@@ -45,6 +47,7 @@ class Throughput(Signal, Judge):
     """Its noise and its change profiles were measured beforehand, so it judges its own windows from the first hour."""
 
     name, unit, worse, counts_work = "throughput", "per_second", "lower", True
+    critical_effect, overwhelming_effect = 0.3, 0.9
     title, rank, State = "Throughput, a second", 0, ThroughputState
     state: ThroughputState
 
@@ -144,7 +147,14 @@ class Throughput(Signal, Judge):
         )
         verdict.signals = {self.name: SignalVerdict(window.throughput, expected, lower, p_value)}
         self._scored = sample, expectation, result
-        return Assessment(verdict, observation)
+        if observation is None or not observation.bad:
+            return Assessment(verdict, observation)
+        size = math.log(expected / window.throughput) if window.throughput and expected else NOTHING
+        touched = (expected - window.throughput) * window.seconds if baseline.model.counted else math.inf
+        alone = result.anomalous and not window.transitional and size > self.as_excess(self.overwhelming_effect)
+        observation.confirmed = alone and self.is_enough_alone(size, touched)
+        harmful = size > self.critical_excess(self.context.sensitivity)
+        return Assessment(verdict, observation, touched if harmful else 0.0, observation.confirmed)
 
     def conclude(self, window: Window, assessment: Assessment) -> None:
         verdict, before = assessment.verdict, self.context.before
