@@ -26,6 +26,8 @@ status:
   [code, status, status_code, http_response_status_code, http_status_code, http_status, response_code, grpc_code,
    grpc_status, grpc_status_code, rpc_grpc_status_code, rpc_response_status_code, rpc_status_code,
    rpc_connect_rpc_error_code, grpc_response_status, statusCode, statuscode, http_code, outcome, result]
+# A label is taken for a status only if it has one of these values, or a failure's or a refusal's.
+successes: (?i)[1-3]..|[0-3]|ok|success(ful)?|succeeded|completed?|(status_code_)?(ok|unset)
 # HTTP's 5xx, and the gRPC codes that are the server's fault, by name or by number.
 failures: (?i)5..|2|4|12|13|14|15|(server_?|status_code_)?error|fail(ed|ure)|unknown|internal|unavailable|unimplemented|deadline_?exceeded|data_?loss
 also_failed: {response_code: "0", http_status_code: "0", http_response_status_code: "0"}  # no answer was sent

@@ -40,11 +40,10 @@ def test_fire_after_and_clear_after_are_kept():
     assert phases("xxxxx....", Observation(True, loss=1.0), fire_after=4, clear_after=3) == "pppFFFF.."
 
 
-@pytest.mark.parametrize(("quiet", "same"), [(3, True), (10, True), (12, False)])
-def test_an_incident_that_comes_back_soon_keeps_its_id(quiet, same):
+@pytest.mark.parametrize(("quiet", "gap"), [(3, 3), (10, 10), (12, 0)])
+def test_an_alert_that_comes_back_soon_has_a_new_id_and_remembers_the_gap(quiet, gap):
     found = alerts("xxx" + "." * quiet + "xx", Observation(True, loss=0.2))
-    assert found[-3].incident_id is None
-    assert (found[-1].incident_id == "at 1") == same
+    assert (found[-3].incident_id, found[-1].incident_id, found[-1].gap) == (None, f"at {quiet + 4}", gap)
 
 
 @pytest.mark.parametrize("loss", [0.0, 1.0])

@@ -24,7 +24,7 @@ def test_a_single_bad_window_does_not_fire(service):
 
 
 def test_zero_throughput_under_demand_fires(service):
-    assert firing(service.run(3, health=0)) == [False, True, True]
+    assert firing(service.run(3, health=0)) == [True, True, True]
 
 
 def test_no_demand_does_not_fire(service):
@@ -206,7 +206,7 @@ def test_transitional_windows_are_not_learned_from_and_count_half(service):
     assert firing(service.run(4, health=0.5, config=new, transitional=True)) == [False, False, False, True]
 
 
-@pytest.mark.parametrize("depth", [0, 0.7])
+@pytest.mark.parametrize("depth", [0.2, 0.7])
 def test_a_day_of_isolated_dropouts_does_not_blind_it(service, depth):
     for _ in range(12):
         assert not any(firing(service.run(1, depth) + service.run(23)))

@@ -160,7 +160,7 @@ def test_a_restart_after_every_window_changes_no_verdict():
 
 
 @pytest.mark.parametrize(
-    "releases", [[], {"": {}}, {"2": 5}, {"2": {"/": {"count": -1}}}, {str(n): {} for n in range(17)}]
+    "releases", [[1], {"": {}}, {"2": 5}, {"2": {"/": {"count": -1}}}, {str(n): {} for n in range(17)}]
 )
 def test_impossible_releases_are_rejected_with_the_reason(releases):
     refusal = Web().message(start=Web.time(0), routes={}, releases=releases)

@@ -51,7 +51,7 @@ def test_a_fault_is_one_prompt_incident_that_names_its_cause(web, state, signal,
     "state",
     [
         {"busier": {"GET /search": 8}},
-        {"busier": {"GET /cart": 0}},
+        {"busier": {"GET /cart": 0.3}},
         {"busier": {"*": 3}},
         {"busier": {"*": 0.5}},
         {"slower": {"*": 0.6}},
@@ -63,8 +63,8 @@ def test_a_day_that_is_only_different_does_not_page_nor_does_the_next(web, state
     assert pages(web.run(DAY, **state) + web.run(DAY)) == 0
 
 
-def test_one_terrible_window_is_anomalous_and_does_not_page(web):
-    verdicts = web.run(1, failing=0.9, slower={"*": 20}) + web.run(12)
+def test_one_bad_window_is_anomalous_and_does_not_page(web):
+    verdicts = web.run(1, failing=0.3, slower={"*": 5}) + web.run(12)
     assert (verdicts[0].status, pages(verdicts)) == ("anomalous", 0)
 
 

@@ -93,7 +93,16 @@ def test_streams_may_break_or_last_longer_and_hide_no_slowdown(name, usual):
     assert [route.name for route in routes if route.is_stream] == [name]
 
 
-@pytest.mark.parametrize(("name", "usual"), [("POST /export", 40), ("GET /events", 0.2), ("GET /report", 8)])
+@pytest.mark.parametrize(
+    ("name", "usual"),
+    [
+        ("POST /export", 40),
+        ("GET /events", 0.2),
+        ("GET /report", 8),
+        ("POST /subscribe", 3),
+        ("GET /events/{id}/report", 3),
+    ],
+)
 def test_a_slow_route_or_a_list_of_events_is_no_stream(name, usual):
     web = Web()
     web.run(3 * DAY, with_route(name, 150, usual))

@@ -89,7 +89,9 @@ def test_a_gauge_as_the_demand_shows_a_hang(server):
 
 def test_requests_get_the_same_rules_for_missing_scrapes(server, windows):
     found = by_service(collect(server.url, {"preset": "requests"}))
-    assert (list(found["unscraped"]), marked(found["unscraped"])) == (list(windows["unscraped"]), [10])
+    scraped = [number for number, record in found["unscraped"].items() if not record.down]
+    assert (scraped, marked(found["unscraped"])) == (list(windows["unscraped"]), [10])
+    assert found["unscraped"].keys() - set(scraped) == {11, 12, 13}
     assert marked(found["deployed"]) == [10, 13]
     assert found["replicated"][5].routes["all requests"].count == 100 * WINDOW
 

@@ -5,21 +5,21 @@ import logging
 import numpy as np
 import pytest
 
-from perfward.ingest.tallies import LOOKBACK
 from tests.support.known_series import T0, WINDOW
-from tests.support.late_samples import FAULT, HISTOGRAM, TIMES, TROUBLE, WINDOWS, follow, pod
+from tests.support.late_samples import FAULT, HISTOGRAM, TIMES, TROUBLE, WINDOWS, follow, pod, victoria_metrics, written
 from tests.support.prometheus import Prometheus
 from tests.support.remote_write import RECEIVER
 
 SLOW, ALL = 1 + 2 * FAULT, list(range(WINDOWS))
+NGINX = "nginx_ingress_controller_request_duration_seconds"
 GONE = TIMES > T0 + 2.5 * WINDOW
 
 
 def services():
     yield from pod("punctual", "a", 50, SLOW)
     for name, slower in (("", 1), ("-slow", SLOW)):
-        yield from pod(f"busier-down{name}", "a", 60, down=TROUBLE)
-        yield from pod(f"busier-down{name}", "b", 8, slower)
+        yield from pod(f"busier-down{name}", "a", 600, down=TROUBLE)
+        yield from pod(f"busier-down{name}", "b", 0.8, slower)
         for number in range(5):
             yield from pod(f"four-down{name}", number, 10, slower, down=TROUBLE & (number > 0), marked=False)
             yield from pod(f"four-late{name}", number, 10, slower, late=6 * (number > 0))
@@ -31,12 +31,25 @@ def services():
     yield from pod("count-far-behind", "a", 50, count=7)
     yield from pod("counter-behind", "a", 50, counter=3)
     yield from pod("all-down", "a", 50, down=TROUBLE)
+    yield written("kube_deployment_status_replicas_available", {"deployment": "all-down"}, 1)
+    yield from pod("failures-behind", "a", 50, failing=0.002 + 0.3 * FAULT, failed=6)
+    yield from pod(
+        "counter-far-behind", "a", 50, failing=0.002 + 0.3 * FAULT, counter=7, histogram="own_request_seconds"
+    )
+    yield from pod("rpc-late", "a", 0.5)
+    yield from pod("rpc-late", "a", 200, late=6, histogram="rpc_server_call_duration_seconds")
+    for name, trouble in (("gateway-late", {"late": 6}), ("gateway-down", {"down": TROUBLE})):
+        yield from pod(name, "a", 200, **trouble)
+        yield from pod("ingress", name, 0.5, 5, histogram=NGINX, labels={"exported_service": name})
+    for number in range(8):
+        yield from pod("leader-down", number, 0.1 if number else 600, down=TROUBLE & (number == 0))
+        yield from pod("one-down", number, np.where(FAULT, 0.01, 60), down=TROUBLE & (number == 0))
     yield from pod("too-late", "a", 50, late=58)
     for name, marked in (("scaled-down", True), ("pushing", False)):
         yield from pod(name, "a", np.where(GONE, 50, 25))
         yield from pod(name, "b", 25, live=~GONE, marked=marked)
     for number in range(8):
-        yield from pod("deleted", number, 10, live=~GONE | (number == 0))
+        yield from pod("deleted", number, 100 if number else 0.8, live=~GONE | (number == 0))
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +73,7 @@ def requests(window):
 @pytest.mark.parametrize("service", ["busier-down", "four-down", "four-late"])
 def test_pods_that_are_not_seen_are_no_lost_traffic_and_the_others_are_still_judged(sink, service):
     assert (list(during(sink.verdicts[service])), sink.pages(service)) == (ALL, [])
-    assert sink.pages(f"{service}-slow") == sink.pages("punctual") == [(8, "latency")]
+    assert [signal for _, signal in sink.pages(f"{service}-slow")] == ["latency"]
     assert sink.verdicts[service][10].reason_code == ("within_bound" if "late" in service else "partial")
 
 
@@ -97,7 +110,7 @@ def test_a_window_waits_for_all_of_an_instances_series(sink, part):
 
 def test_what_is_given_up_is_counted_once_and_named_and_a_failed_scrape_is_not_lateness(sink):
     assert during(sink.windows["all-down"]) == {}
-    assert sink.health.windows["not_scraped"] == LOOKBACK + 1
+    assert sink.health.windows["not_scraped"] == WINDOWS
     assert sink.health.windows["late"] >= len(set(ALL) - set(sink.windows["too-late"])) > 0
     named = {(warning["outcome"], warning["services"]) for warning in sink.warnings}
     assert named == {("not_scraped", "all-down"), ("late", "too-late")}
@@ -108,9 +121,43 @@ def test_a_retired_pod_that_pushed_its_samples_costs_one_short_wait(sink):
     assert {verdict.reason_code for verdict in during(sink.verdicts["pushing"]).values()} == {"within_bound"}
 
 
-def test_requests_that_went_with_deleted_pods_are_lost_traffic(sink):
-    traffic = sink.verdicts["deleted"][4].signals["traffic"]
-    assert (traffic.observed, traffic.expected) == pytest.approx((10, 80), rel=0.05)
+@pytest.mark.parametrize("service", ["deleted", "one-down"])
+def test_requests_that_went_with_deleted_pods_or_beside_one_that_is_down_are_lost_traffic(sink, service):
+    assert [signal for _, signal in sink.pages(service)] == ["traffic"]
+
+
+@pytest.mark.parametrize("service", ["leader-down", "rpc-late", "gateway-late", "gateway-down"])
+def test_the_little_that_is_left_to_see_does_not_page(sink, service):
+    assert (sink.pages(service), service in sink.critical_at, len(during(sink.verdicts[service])) > 13) == (
+        [],
+        False,
+        True,
+    )
+    if "late" in service:
+        assert sink.verdicts[service][10].throughput == pytest.approx(200, rel=0.05)
+
+
+@pytest.mark.parametrize("service", ["failures-behind", "counter-far-behind"])
+def test_failures_that_arrive_late_still_page(sink, service):
+    assert sink.pages(service) == [(7, "errors")]
+
+
+def test_nothing_that_is_only_late_pages_early(sink):
+    assert [name for name, (_, words) in sink.critical_at.items() if not sink.pages(name)] == []
+
+
+def test_victoriametrics_shows_late_samples_too(tmp_path, monkeypatch):
+    series = [
+        *pod("busy-late", "a", 600, late=6),
+        *pod("busy-late", "b", 0.8),
+        *pod("served-behind", "a", 50, served=7),
+    ]
+    series += [*pod("late", "a", 50, late=6), *pod("punctual", "a", 50), *pod("vanished", "a", 50, live=~GONE)]
+    with victoria_metrics(tmp_path) as (url, stored):
+        sink = follow(url, series, monkeypatch, stored=stored, windows=9)
+    assert list(sink.critical_at) == ["vanished"]
+    throughputs = [sink.verdicts[name][5].throughput for name in ("busy-late", "served-behind", "late")]
+    assert throughputs == pytest.approx([600, 50, 50], rel=0.05)
 
 
 @pytest.mark.parametrize("scraped", [f"{HISTOGRAM}_count", None])

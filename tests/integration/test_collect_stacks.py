@@ -18,6 +18,8 @@ PAIRS = ["kong-{}", "shop-{}-80@kubernetes", "linkerd/{}", "unknown-{}", "routel
 PAIRS += ["rpc_response_status_code/{}", "rpc_status_code/{}"]
 ONCE = [
     "shop/own",
+    "unready",
+    "tenant-1@file",
     *(f"k8s/{name}" for name in ("twice", "named", "endpoints", "left", "right", "tenant-left", "tenant-right")),
 ]
 
@@ -49,7 +51,17 @@ def figures(routes):
 
 def test_it_finds_every_service_and_nothing_else(guided):
     pairs = {name.format(app) for name in PAIRS for app in SHARES}
-    assert guided.last.keys() == {*pairs, *ONCE, "blind", "refusing", "canary", "k8s/meshed", "paths", "model"}
+    assert guided.last.keys() == {
+        *pairs,
+        *ONCE,
+        "tenant-2@file",
+        "blind",
+        "refusing",
+        "canary",
+        "k8s/meshed",
+        "paths",
+        "model",
+    }
 
 
 @pytest.mark.parametrize("name", PAIRS)

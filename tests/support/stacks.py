@@ -52,6 +52,10 @@ def gateways():
     yield from timed("traefik_entrypoint_request_duration_seconds", "job=traefik instance=t:1 code=200")
     yield from timed("traefik_service_request_duration_seconds", f"{traefik.format(app='own')} code=200")
     yield from timed(HTTP, "job=own namespace=shop instance=own:1 code=200")
+    for backend, share in (("tenant-1@file", 0), ("tenant-2@file", 0.3)):
+        for code, rate in (("200", 1 - share), ("500", share)):
+            labels = f"job=traefik instance=t:1 exported_service={backend} code={code}"
+            yield from timed("traefik_service_request_duration_seconds", labels, RATE * rate)
     linkerd = "job=linkerd namespace=linkerd deployment={app} instance={app}:4191 direction=inbound status_code=200"
     outcomes = "classification=success", "classification=failure"
     yield from with_counter("response_latency_ms", "response_total", linkerd, *outcomes, 40)
@@ -72,7 +76,12 @@ def counters():
             yield from timed(HTTP, f"{target} route={route}", RATE * part * (1 - share))
         yield counter("answers_total", f"{target} code=200", RATE * (1 - share))
         yield counter("answers_total", f"{target} code=503", RATE * share)
-    yield from timed(HTTP, "job=blind instance=blind:1")
+    yield counter("http_request_auth_total", f"{unknown.format(app='pay')} result=success", RATE)
+    yield from timed(HTTP, "job=blind instance=blind:1 result=hit")
+    yield counter("limit_checks_total", "job=blind instance=blind:1 result=allowed", RATE)
+    for route, code in (("/x", 200), ("/health", 503)):
+        yield from timed(HTTP, f"job=unready instance=unready:1 path={route}")
+        yield counter("answers_total", f"job=unready instance=unready:1 handler={route} code={code}", RATE)
     yield from timed(HTTP, "job=refusing instance=refusing:1")
     yield from (
         counter("answers_total", f"job=refusing instance=refusing:1 code={code}", RATE / 2) for code in (200, 404)

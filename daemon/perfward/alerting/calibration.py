@@ -21,8 +21,11 @@ from perfward.model.arrays import Floats
 from perfward.profiles.distribution import Distribution
 
 # Runs: k of the last m windows. Dense ones find a step, the sooner the larger; sparse ones a fault that comes and goes.
-SPANS = ((2, 2), (3, 3), (5, 6), (9, 12), (18, 24), (36, 48), (3, 12), (4, 48))
-TESTS = 0.8  # for each signal. Spans and signals overlap, so five signals page as often as four independent tests.
+# The broken one finds half an hour of slowness with a lull in it, as most of the labelled lasting slowdowns are.
+DENSE, SPARSE, BROKEN = ((2, 2), (3, 3), (5, 6), (9, 12), (18, 24), (36, 48)), ((3, 12), (4, 48)), (6, 24)
+SPANS = (*DENSE, *SPARSE, BROKEN)
+KEEN = 5  # times the budget of another span, for that one: what only it finds is small, and a warning is cheap
+TESTS = 2 / 3  # for each signal. Spans and signals overlap, so six signals page as often as four independent tests.
 LIGHTEST = 0.5  # the Weibull power of the longest runs' tail: a Gaussian's
 HIGH = 80, 95  # the percentiles of block heights that set the tail's scale; those above may be missed faults
 UNSURE = 4.0  # blocks; limits and smallest effects that rest on n of them are 1 + UNSURE / n times as large
@@ -38,8 +41,8 @@ ROUNDING = (
 )  # of their half precision. An excess that is the same as ever must not seem larger than all of them.
 
 # A run must lose as much as three windows of the smallest effect, and more if its windows are far apart.
-_FLOORS = [max(3 / k, math.sqrt(m / k) if 2 * k < m else 1) for k, m in SPANS]
-_SPARSE = [i for i, (k, m) in enumerate(SPANS) if 2 * k < m]
+_FLOORS = [max(3 / k, math.sqrt(m / k) if (k, m) in SPARSE else 1) for k, m in SPANS]
+_SPARSE = [SPANS.index(span) for span in SPARSE]
 # A long span's height moves slowly, so it is taken at every second or fourth window.
 _SPAN_ROWS = {m: MEMORY + np.arange(BLOCK)[:: -(m // 12 or 1), None] - np.arange(m) for _, m in SPANS}
 
@@ -104,7 +107,7 @@ def _reach(k: int, m: int, share: float) -> float:
 
     The tail is exponential for a run of two. A longer run needs more windows to be extreme at once, so its is lighter.
     """
-    power = 1 if 2 * k < m else LIGHTEST + (1 - LIGHTEST) * 2 / k
+    power = 1 if (k, m) in SPARSE else LIGHTEST + (1 - LIGHTEST) * 2 / k
     middle, high, far = (
         math.pow(-math.log(passing), power) for passing in (0.5, 1 - sum(HIGH) / 200, min(share, 0.125))
     )
@@ -120,7 +123,7 @@ class Limits:
         self, calibration: Calibration, effects: Sequence[Effect], pages_per_week: float, seconds: float, alpha: float
     ) -> None:
         share = pages_per_week / (TESTS * len(effects)) * BLOCK * seconds / WEEK_SECONDS
-        reaches = [_reach(k, m, share) for k, m in SPANS]
+        reaches = [_reach(k, m, share * (KEEN if (k, m) == BROKEN else 1)) for k, m in SPANS]
         self.effects = [effect.chosen for effect in effects]
         self.runs: list[list[float]] = []  # by signal and span
         self.noise: list[Distribution] = []  # of single windows' excesses, negated

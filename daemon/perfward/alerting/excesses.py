@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from array import array
 from collections.abc import Sequence
 from functools import cache
@@ -10,9 +11,10 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from perfward.alerting import calibration
-from perfward.alerting.calibration import NOT_JUDGED, SPANS, Calibration
+from perfward.alerting.calibration import DENSE, NOT_JUDGED, SPANS, SPARSE, Calibration
 from perfward.detection.constants import BLOCK, MEMORY
 from perfward.detection.journal import TIMES, Journal
 from perfward.detection.state import Saved, Stateful
@@ -22,6 +24,8 @@ SAMPLED = slice(3, None, 8)  # the windows of a block whose excesses are kept
 KEPT = MEMORY + BLOCK  # windows
 FRESH = 12  # windows that are stored with each window. The earlier ones are a part of their own.
 
+Span = tuple[int, int]
+
 _TIME, _TIMES = Struct("<q"), Struct("<qq")
 
 
@@ -30,6 +34,7 @@ class Latest(msgspec.Struct, array_like=True, gc=False):
     fresh: bytes = b""  # packed floats, by window and column
     times: bytes = b""  # of the learned windows that are not yet a block
     unfitted: int = 0  # blocks since the last fit
+    spans: tuple[Span, ...] = (*DENSE, *SPARSE)  # that the blocks have heights of
 
 
 class Excesses(Stateful):
@@ -39,7 +44,7 @@ class Excesses(Stateful):
     def __init__(self, saved: Saved) -> None:
         super().__init__(saved)
         self.calibration = saved.part("calibration", Calibration)
-        self.journal = Journal(_block(len(self.state.columns)), saved.parts)
+        self.journal = Journal(_block(len(self.state.columns), len(self.state.spans)), saved.parts)
         self._earlier = saved.parts.get("earlier", b"")
 
     def parts(self) -> dict[str, object]:
@@ -47,23 +52,20 @@ class Excesses(Stateful):
 
     def arrange(self, columns: tuple[str, ...]) -> None:
         """For these signals. One that is new has not been judged so far."""
-        if columns == (old := self.state.columns):
+        old, spans = self.state.columns, self.state.spans
+        if (columns, SPANS) == (old, spans):
             return
         recent = np.full((KEPT, len(columns)), NOT_JUDGED, "<f4")
-        before, blocks = self.journal.blocks, np.zeros(len(self.journal.blocks), _block(len(columns)))
+        before, blocks = self.journal.blocks, np.zeros(len(self.journal.blocks), _block(len(columns), len(SPANS)))
         blocks["first"], blocks["last"] = before["first"], before["last"]
         blocks["heights"] = blocks["samples"] = NOT_JUDGED
         for column, name in enumerate(columns):
             if name in old:
                 recent[:, column] = self.recent(was := old.index(name))
-                blocks["heights"][:, column] = before["heights"][:, was]
+                blocks["heights"][:, column] = _bounded(before["heights"][:, was], spans)
                 blocks["samples"][:, :, column] = before["samples"][:, :, was]
-        self.state.columns, self.state.fresh, self._earlier, self.journal.blocks = (
-            columns,
-            b"",
-            recent.tobytes(),
-            blocks,
-        )
+        self.state.columns, self.state.spans, self.state.fresh = columns, SPANS, b""
+        self._earlier, self.journal.blocks = recent.tobytes(), blocks
         self._refit()
         self.changed |= self.parts()
 
@@ -115,7 +117,17 @@ class Excesses(Stateful):
         self.changed["calibration"] = self.calibration
 
 
+def _bounded(heights: NDArray[np.float16], spans: Sequence[Span]) -> NDArray[np.float16]:
+    """A span that the blocks lack is no higher than any that its run must contain."""
+
+    def bounding(k: int, m: int) -> list[int]:
+        return [i for i, (fewer, within) in enumerate(spans) if fewer <= math.ceil(k / math.ceil(m / within))]
+
+    found = [heights[:, [spans.index(span)] if span in spans else bounding(*span)].min(1) for span in SPANS]
+    return np.transpose(found)
+
+
 @cache
-def _block(columns: int) -> np.dtype[Any]:
+def _block(columns: int, spans: int) -> np.dtype[Any]:
     sampled = len(range(BLOCK)[SAMPLED])
-    return np.dtype([*TIMES, ("heights", "<f2", (columns, len(SPANS))), ("samples", "<f2", (sampled, columns))])
+    return np.dtype([*TIMES, ("heights", "<f2", (columns, spans)), ("samples", "<f2", (sampled, columns))])

@@ -50,6 +50,7 @@ class FailingSignal(msgspec.Struct, array_like=True, gc=False):
         bad = lasting or excess > limits.sparse[column]
         self.last = excess
         if bad:
+            self.gap = max(self.gap, self.good) if len(self.sizes) == 1 else self.gap  # its run was a single window
             self.sizes, self.peak, self.end = [*self.sizes[1 - SIZES :], excess], max(self.peak, excess), end
         self.good = 0 if bad else self.good + 1
         return bad

@@ -13,7 +13,7 @@ def joint_observation(observations: Sequence[Observation | None]) -> Observation
         return made[0] if made else None
     weight, confirmed = max((own.weight for own in made if own.bad), default=0.0), any(own.confirmed for own in made)
     patience, loss = max(own.patience for own in made), max(own.loss for own in made)
-    return Observation(any(own.bad for own in made), weight, confirmed, patience, loss)
+    return Observation(any(own.bad for own in made), weight, confirmed, patience, loss, any(own.lone for own in made))
 
 
 def joint_verdict(verdicts: Sequence[Verdict]) -> Verdict:

@@ -277,7 +277,7 @@ class Runs(Judge):
         harms, overwhelming = {}, []
         for column in suspects:
             signal = self.signals[column]
-            if excesses[column] != NOT_JUDGED:
+            if excesses[column] > self.limits.single[column]:  # what the service's own noise often reaches is no harm
                 reading = self.context.readings[signal.name]
                 size, touched = harm = signal.harm(window, reading)
                 if size >= signal.critical_excess(self.context.sensitivity) and touched > 0:
@@ -312,7 +312,7 @@ class Runs(Judge):
     ) -> Observation | None:
         """Null if the window cannot show whether an incident goes on. A signal that is no longer sent has recovered."""
         state, limits, columns, length = self.state, self.limits, self.columns, window.end - window.start
-        incident, bad, confirmed = state.incident, False, False
+        incident, bad, confirmed, lone = state.incident, False, False, False
         for own in incident.failing if incident else ():
             bad |= own.follow(excesses[columns[own.name]], window.end, limits, columns[own.name])
         for column in suspects:
@@ -322,7 +322,7 @@ class Runs(Judge):
             recent = self.excesses.recent(column)
             run = passed(recent, limits.runs[column], self.context.policy.fire_after)
             if run is None and column in overwhelming:
-                run = 1, min(limits.runs[column][0], recent[-1] / 2)
+                run, lone = (1, min(limits.runs[column][0], recent[-1] / 2)), True
             if run is not None:
                 own = FailingSignal.of(name, recent[-run[0] :], run[1], window.start, length)
                 incident = state.incident = self._join(own, recent)
@@ -332,7 +332,7 @@ class Runs(Judge):
         failing = (self.signals[columns[own.name]] for own in incident.failing)
         if not (bad or all(signal not in self.present or signal.shows_recovery(window) for signal in failing)):
             return None
-        return Observation(bad, 0.0, confirmed, incident.patience)
+        return Observation(bad, 0.0, confirmed, incident.patience, lone=lone)
 
     def _explain(self, verdict: Verdict, incident: Incident) -> None:
         cause = verdict.cause = self.cause(incident)

@@ -7,9 +7,9 @@ An alert fires in one of three ways:
 - A signal has confirmed a run of its own.
 
 It ends after `clear_after` good windows in a row, plus the longest gap that the incident has had between two
-bad ones. An incident that goes quiet as soon as it has fired may be flapping, and counts as having had a gap of
-one. A signal that keeps track of gaps itself gives its `patience` instead. If the alert fires again soon after it
-ended, the time between counts as a gap.
+bad ones. An incident that goes quiet as soon as it has fired may be flapping. It counts as having had a gap of
+one, or the longest if it rests on a single window. A signal that keeps track of gaps itself gives its `patience`
+instead. If the alert fires again soon after it ended, the time between counts as a gap.
 """
 
 from __future__ import annotations
@@ -36,6 +36,7 @@ class Alert(msgspec.Struct, array_like=True, gc=False):
     gap: int = 0  # the most good windows between two bad ones of this incident
     ended_id: str | None = None  # of an incident that has just ended, and may yet come back
     brief: bool = False  # there has been no bad window since it fired
+    lone: bool = False  # nor was there one before the window that fired it
 
     @property
     def at_rest(self) -> bool:
@@ -51,6 +52,7 @@ class Observation(msgspec.Struct, gc=False):
     confirmed: bool = False  # a run of windows has passed its limit, which fires the alert at once
     patience: int = 0  # good windows that end the incident, if more than `clear_after`; 0 leaves it to the alert
     loss: float = 0.0  # the share of its expected work that a bad window lost, if the signal can tell
+    lone: bool = False  # it is confirmed by this one window
 
 
 def advance(alert: Alert, observation: Observation, policy: Policy, incident_id: str) -> Alert:
@@ -59,7 +61,7 @@ def advance(alert: Alert, observation: Observation, policy: Policy, incident_id:
         return _while_firing(alert, observation, policy)
     alert = _after_bad(alert, observation, policy) if observation.bad else _after_good(alert)
     if observation.confirmed or alert.streak >= policy.fire_after or alert.strikes >= policy.fire_after + 1:
-        return Alert("firing", 0.0, incident_id, gap=alert.gap, brief=True)
+        return Alert("firing", 0.0, incident_id, gap=alert.gap, brief=True, lone=observation.lone)
     alert.phase = "pending" if alert.streak else "inactive"
     if alert.debt <= 0:
         alert.debt = alert.strikes = 0.0
@@ -87,8 +89,9 @@ def _after_good(alert: Alert) -> Alert:
 def _while_firing(alert: Alert, observation: Observation, policy: Policy) -> Alert:
     good = int(alert.streak)
     if observation.bad or observation.confirmed:
-        return Alert("firing", 0.0, alert.incident_id, gap=max(alert.gap, good))
+        return Alert("firing", 0.0, alert.incident_id, gap=max(alert.gap, good), brief=alert.lone)
     gap = min(max(alert.gap, int(alert.brief)), LONGEST_GAP)
-    if good + 1 < max(policy.clear_after, observation.patience or policy.clear_after + gap):
+    patience = policy.clear_after + LONGEST_GAP if alert.lone else observation.patience or policy.clear_after + gap
+    if good + 1 < max(policy.clear_after, patience):
         return replace(alert, streak=good + 1.0)
     return Alert(quiet=good + 1, gap=alert.gap, ended_id=alert.incident_id)

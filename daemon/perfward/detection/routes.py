@@ -99,7 +99,7 @@ class RouteTable(Stateful):
         self.common = 0.0  # what load, the time of day and configuration add to every route's log latency
         self.allowance = 0.0  # on that, for a load or a configuration that is new
         self.headroom = 0.0  # by which that is below the usual daily peak
-        self.ahead = 0.0  # the least requests a second that the next hours usually have
+        self.rise = 1.0  # the factor by which traffic usually rises at this time of day
         self.compared = 0.0, 0.0  # the requests whose latency was judged, and the sum of their log ratios
         self.path: StepPath | None = None  # from the configuration of the references to the present one
         self.worst: str | None = None  # the route that is slowest against the others

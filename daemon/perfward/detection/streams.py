@@ -13,14 +13,18 @@ SHORTEST = math.log(2)  # a route called `/events` that usually answers sooner i
 UNNAMED = math.log(20)  # polls commonly time out after 25 or 30 seconds, before a proxy's minute does
 APART = math.log(10)  # from the service's quickest route. Where all routes are slow, slow work is what it does.
 
-_NAMED = re.compile(r"(?<![a-z])(sse|events|(event)?stream(ing)?|(long)?poll(ing)?|watch|subscribe|listen)(?![a-z])")
+_READ = frozenset(("events", "subscribe", "listen"))  # as the name of a write, these are ordinary
+_ANY = frozenset(("sse", "stream", "streaming", "eventstream", "poll", "polling", "longpoll", "watch"))
 _WRITES = ("POST ", "PUT ", "PATCH ", "DELETE ")
 
 
 def is_stream(route: str, usual: float, quickest: float) -> bool:
-    return _is_named(route) or (usual > max(UNNAMED, quickest + APART) and not route.upper().startswith(_WRITES))
+    reads, words = not route.upper().startswith(_WRITES), _last_words(route)
+    return bool(words & _ANY) or (reads and (bool(words & _READ) or usual > max(UNNAMED, quickest + APART)))
 
 
 @lru_cache(maxsize=1024)
-def _is_named(route: str) -> bool:
-    return bool(_NAMED.search(re.sub("(?<=[a-z])(?=[A-Z])", " ", route).lower()))
+def _last_words(route: str) -> frozenset[str]:
+    """Of the last segment that is no parameter."""
+    last = [segment for segment in route.split("/") if segment[:1].isalpha()][-1:]
+    return frozenset(word.lower() for segment in last for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", segment))

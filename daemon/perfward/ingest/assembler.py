@@ -27,6 +27,7 @@ from perfward.ingest.tallies import (
     Tallies,
     Timeline,
     Usage,
+    in_any,
 )
 from perfward.model.arrays import Floats
 from perfward.model.space import Setting
@@ -70,7 +71,7 @@ def batches(read: Callable[[Timeline], Tallies], step: int, since: int, until: i
 
 def assemble(tallies: Tallies) -> Batch:
     timeline = tallies.timeline
-    batch = Batch(timeline.since, timeline.until, problems=dict(tallies.problems))
+    batch = Batch(timeline.since, timeline.until, problems=dict(tallies.problems), probes=tallies.probes)
     for service in tallies.services:
         late, awaited = lateness.missing(service, _too_few(service.scrapes)) if timeline.live else ([], {})
         if awaited:
@@ -109,13 +110,17 @@ def _windows(
             transitional |= setting.changed
     for i in range(LOOKBACK, size):
         reported = i in routes if throughput is None else not math.isnan(throughput[i])
-        if defect := next((defect for defect in (defects if reported else unreported) if defect.windows[i]), None):
+        down = not reported and service.down is not None and bool(service.down[i])
+        if defect := not down and next((own for own in (defects if reported else unreported) if own.windows[i]), None):
             yield i, reported, defect
-        if defect or not reported:
+        if defect or not (reported or down):
             continue
-        record = Record(service.name, timestamp(timeline.end(i - 1)), step // 1000, routes=routes.get(i))
-        record.transitional, record.errors_unknown = bool(transitional[i]), i in routes and not with_status[i]
-        record.partial = bool(absences and absences.unseen[i] > 1 - COMPLETE)
+        record = Record(
+            service.name, timestamp(timeline.end(i - 1)), step // 1000, routes={} if down else routes.get(i)
+        )
+        record.transitional, record.down = reported and bool(transitional[i]), down
+        record.errors_unknown = bool(record.routes) and not with_status[i]
+        record.partial = reported and bool(absences and absences.partial[i])
         record.throughput = None if throughput is None else float(f"{throughput[i]:.7g}")
         record.workload = {name: float(f"{values[i]:.7g}") for name, values in service.workload.items()}
         record.labels = {name: str(values[i]) for name, values in labels.items() if values[i] is not None}
@@ -130,7 +135,7 @@ def _windows(
         record.releases = split if len(split) > 1 else None
         if (main := _main_release(service.settings.get("release", {}), split, i)) is not None:
             record.config["release"] = main
-        yield i, True, record
+        yield i, reported, record
 
 
 def _gaps(scrapes: Scrapes) -> tuple[Mask, list[Defect]]:
@@ -169,8 +174,7 @@ def _too_few(scrapes: Scrapes | None) -> Mask | None:
 
 
 def _with_status(tallies: list[RequestTally], size: int) -> Mask:
-    masks = (tally.windows if tally.with_status is None else tally.windows & tally.with_status for tally in tallies)
-    return np.asarray(np.any([np.zeros(size, bool), *masks], axis=0))
+    return in_any((own.windows & (True if own.with_status is None else own.with_status) for own in tallies), size)
 
 
 def _resets(service: ServiceTally) -> Iterator[Defect]:

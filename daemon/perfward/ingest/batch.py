@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from perfward.ingest.tallies import Probe
 from perfward.model.space import Setting
 
 
@@ -35,6 +36,8 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     releases: dict[str, dict[str, RouteRecord]] | None = None
     partial: bool = False
     errors_unknown: bool = False
+    down: bool = False
+    kind: str = "window"
 
 
 class Collected(NamedTuple):
@@ -59,3 +62,4 @@ class Batch:
     problems: dict[str, str] = field(default_factory=dict)  # what could not be read, in words
     # By service: the starts of windows that lack samples, also before `since`, with how many windows to wait for them
     awaited: dict[str, dict[int, float]] = field(default_factory=dict)
+    probes: list[Probe] = field(default_factory=list)

@@ -32,11 +32,12 @@ def missing(service: ServiceTally, too_few: Mask | None) -> tuple[list[Defect], 
         return [], {}
     index, last, absences = np.arange(len(amounts)), reported[-1], service.absences
     stopped = index > last - (too_few is not None and too_few[last])
-    stopped &= not (absences and absences.down)
+    stopped &= not (absences and absences.ended)
     defects, awaited = [Defect("late", STOPPED, stopped)], dict[int, float]()
     if absences is not None:
         defects.append(Defect("late", TORN, absences.torn))
-        awaited |= dict.fromkeys(np.flatnonzero(absences.silent).tolist(), FOR_INSTANCE)
+        awaited |= dict.fromkeys(np.flatnonzero(absences.lapsed).tolist(), 0.0)  # so that they do not seem filled
+        awaited |= dict.fromkeys(np.flatnonzero(absences.silent & (not absences.ended)).tolist(), FOR_INSTANCE)
         if absences.torn[last:].any():
             awaited[int(np.flatnonzero(~absences.torn[: last + 1]).max(initial=-1)) + 1] = FOR_SERIES
     if stopped.any():
@@ -80,7 +81,9 @@ class Pace:
         step, delay = self._step, self.delays.get(service, 0)
         for start, patience in sorted(batch.awaited.get(service, {}).items()):
             due = start + step
-            if now < (end := due + min(max(patience * step, MARGIN * delay + POLL * step), FOR_ALL * step)):
+            if patience and now < (
+                end := due + min(max(patience * step, MARGIN * delay + POLL * step), FOR_ALL * step)
+            ):
                 pause = max(POLL * step, (now - due - delay) / 2)
                 self._looks[service] = min(max(due + EARLY * delay, now + pause), max(end, now + POLL * step))
                 return start

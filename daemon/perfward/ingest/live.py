@@ -10,6 +10,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import Protocol
 
 import msgspec
@@ -19,9 +20,11 @@ from perfward.errors import InputError, OperationError
 from perfward.fleet.collecting import Collecting
 from perfward.fleet.status import DaemonStatus
 from perfward.ingest.batch import Batch, LeftOut
+from perfward.ingest.early import SHORTEST, Lookout, early_record
 from perfward.ingest.lateness import POLL, Pace
 from perfward.ingest.plan import Plan, PlannedSource
 from perfward.ingest.prometheus.client import Client
+from perfward.ingest.tallies import Probe
 from perfward.model.times import DAY, timestamp
 
 log = logging.getLogger(__name__)
@@ -69,6 +72,7 @@ class Follower:
         self._sent: dict[str, int] = {}
         self._left_out: dict[str, LeftOut] = {}  # each service's last, until a later window is sent
         self._pace = Pace(plan.window)
+        self._lookout, self._probes, self._looked = Lookout(plan.window), list[Probe](), 0
         self._not_before, self._failures = 0, 0
         self._warned: set[str] = set()
         if source.warning:
@@ -79,7 +83,11 @@ class Follower:
         if self._not_before > batch.now() + 2 * plan.window + plan.delay:  # so the clock has jumped back
             self._cursor, self._not_before, self._pace = None, 0, Pace(plan.window)
         try:
-            if not self._sink_is_open() or batch.now() < self._not_before:
+            if not self._sink_is_open():
+                return
+            if self._probes and plan.window >= SHORTEST and not 0 <= batch.now() - self._looked < self._lookout.every:
+                self._look_early()
+            if batch.now() < self._not_before:
                 return
             with closing(Client(plan.settings)) as client:  # a new one reads the certificates again
                 self._round(client)
@@ -104,6 +112,23 @@ class Follower:
             self._share, self._cursor, self._not_before, self._sent = share, None, 0, {}
             self._pace = Pace(self._plan.window)
         return share is not None
+
+    def _look_early(self) -> None:
+        """If this fails, the windows still come, and their own failures are counted."""
+        plan, lookout, self._looked = self._plan, self._lookout, batch.now()
+        try:
+            with closing(Client(plan.settings)) as client:
+                now = (min(batch.now(), client.now()) - max(plan.delay // 6, plan.delay - 25_000)) // 1000 * 1000
+                suspects = lookout.suspects(plan.look(client, self._probes, lookout.wanted_times(now)))
+                if suspects := set(filter(self._sink.wants, suspects)):
+                    (found,) = replace(plan, window=lookout.span).collect(
+                        client, self._source, now - lookout.span, now, True
+                    )
+                    if records := [early_record(own) for _, own in found.windows if own.service in suspects]:
+                        self._sink.send([(record.service, msgspec.json.encode(record)) for record in records])
+                        self._health.windows["early"] += len(records)
+        except (InputError, OperationError) as error:
+            self._warn_once("early", f"outages are seen only when their window ends: {error}")
 
     def _round(self, client: Client) -> None:
         """The newest windows show whether a late service has caught up. Only then are its earlier ones read again."""
@@ -130,6 +155,7 @@ class Follower:
             if not self._deliver(found, now - plan.delay):
                 return False
             self._cursor = max(self._cursor or since, found.until - RETRY_EMPTY * step, *found.seen)
+            self._probes = found.probes or self._probes
             health.due = max(health.due or 0, found.until + step + plan.delay)
             health.services = found.seen[found.until] or len(self._pace.waiting.keys() & self._pace.delays.keys())
         return True

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -12,14 +13,15 @@ from perfward.config.collect import Collect, Source
 from perfward.errors import InputError
 from perfward.ingest.assembler import batches
 from perfward.ingest.batch import Batch
+from perfward.ingest.early import Look
 from perfward.ingest.prometheus.client import Client, TooMuchError, secret
 from perfward.ingest.prometheus.queries.reading import read_queries
 from perfward.ingest.prometheus.queries.source import QuerySource, query_source
-from perfward.ingest.prometheus.reader import RangeReader, Survey
+from perfward.ingest.prometheus.reader import RangeReader, Survey, plain
 from perfward.ingest.prometheus.requests.reading import read_requests
 from perfward.ingest.prometheus.requests.source import RequestSource, request_source
 from perfward.ingest.prometheus.requests.unwatched import note_unwatched
-from perfward.ingest.tallies import LOOKBACK, Tallies, Timeline
+from perfward.ingest.tallies import LOOKBACK, Probe, Tallies, Timeline
 from perfward.model.times import read_duration
 
 PlannedSource = QuerySource | RequestSource
@@ -51,6 +53,20 @@ class Plan:
             return reader.tallies
 
         return batches(read, self.window, since, until, live)
+
+    def look(self, client: Client, probes: Iterable[Probe], times: range) -> dict[int, Look]:
+        """At these ends of spans."""
+        found = {time: defaultdict[str, tuple[float, float]](lambda: (0.0, 0.0)) for time in times}
+        for query, meaning in probes:
+            for series in client.between(query, times[0], times[-1], times.step):
+                if meant := meaning(plain(series.metric)):
+                    for time, rate in series.values:
+                        look, count = (
+                            found[min(times, key=lambda own: abs(own - 1000 * time))],
+                            float(rate) * times.step / 1000,
+                        )
+                        look[meant[0]] = look[meant[0]][0] + count, look[meant[0]][1] + count * meant[1]
+        return {time: dict(look) for time, look in found.items()}
 
     def survey_jobs(self, client: Client, until: int, survey: Survey) -> None:
         """Add those that are not watched, as of the last windows."""

@@ -6,7 +6,7 @@ NaN means that there is no measurement. Tallies only state what was seen; the as
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import NamedTuple
@@ -79,12 +79,13 @@ class Scrapes(NamedTuple):
 
 
 class Absences(NamedTuple):
-    """What a source knows of the samples that a service lacks. The last three are only for a live timeline."""
+    """What a source knows of the samples that a service lacks. Only a live timeline has anything in the last three."""
 
     failing: Mask  # scrapes of an instance failed
-    unseen: Floats  # the share of its instances that could not be scraped, or have fallen silent
-    down: bool  # the instances that reported last fail their scrapes, so no more is on its way
-    silent: Mask  # an instance's samples end here, with no sign that it was retired
+    partial: Mask  # instances that matter could not be scraped, or have fallen silent
+    ended: bool  # the instances that reported last fail their scrapes or are retired, so no more is on its way
+    silent: Mask  # the samples of an instance, or of its failures, end here with no sign that it was retired
+    lapsed: Mask  # they ended here, and have come again since
     torn: Mask  # some of an instance's series have arrived, and others have not
 
 
@@ -109,7 +110,15 @@ class ServiceTally:
     metrics: dict[str, Floats] = field(default_factory=dict)  # may have several samples for each window
     scrapes: Scrapes | None = None
     absences: Absences | None = None
+    down: Mask | None = None  # it has no samples because none of its instances runs, and nobody asked for that
     defects: list[Defect] = field(default_factory=list)  # that only the source can know of
+
+
+class Probe(NamedTuple):
+    """A cheap query of the last minutes' requests. Its rows are rates a second."""
+
+    query: str
+    meaning: Callable[[Mapping[str, str]], tuple[str, bool] | None]  # of a row: its service, and whether they failed
 
 
 @dataclass
@@ -118,6 +127,7 @@ class Tallies:
     services: list[ServiceTally] = field(default_factory=list)
     problems: dict[str, str] = field(default_factory=dict)  # what could not be read, in words
     points: int = 0  # data points that were read, which decides the length of the next batch
+    probes: list[Probe] = field(default_factory=list)  # of a live timeline
 
 
 def added(total: Floats | None, more: Floats) -> Floats:
@@ -142,3 +152,17 @@ def summed(rows: Iterable[Floats]) -> Floats:
 def over_last(values: Floats, windows: int) -> Floats:
     """For each window, the sum over it and so many before it. NaN counts as zero."""
     return np.convolve(np.nan_to_num(values, posinf=0.0), np.ones(min(windows + 1, len(values))))[: len(values)]
+
+
+def in_any(masks: Iterable[Mask], size: int) -> Mask:
+    return np.asarray(np.any([np.zeros(size, bool), *masks], axis=0))
+
+
+def glance_span(step: int) -> int:
+    """Of an early look, in whole seconds: two minutes for a usual window, which holds two scrapes a minute apart."""
+    return 2 * step // 5000 * 1000
+
+
+def in_last(mask: Mask, windows: int) -> Mask:
+    """Whether it holds in each window, or in one of so many before it."""
+    return over_last(mask.astype(float), windows) > 0

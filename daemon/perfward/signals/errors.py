@@ -17,6 +17,7 @@ from perfward.model.window import Window
 from perfward.model.wording import figure
 from perfward.signals import refusals
 
+FEW_SEEN = 0.05  # of the usual requests. With fewer in an early record, its successes may only not have arrived.
 FADING = 0.99  # of a quiet route's evidence with each window, so that a few requests an hour still add up
 
 
@@ -28,7 +29,7 @@ class ErrorsState(msgspec.Struct, array_like=True, gc=False):
 class Errors(RouteSignal):
     name, unit, smallest_effect, setting = "errors", "share", 0.02, "min_errors"
     title, metric, rank = "Requests that failed", "error_ratio", 20
-    critical_effect, overwhelming_effect = 0.04, 0.4
+    critical_effect, overwhelming_effect = 0.045, 0.4  # the first is one request in twenty, less counting noise
     outage_above, State = -math.inf, ErrorsState
     state: ErrorsState
     _quiet_route: str | None  # that has decided the present window
@@ -83,7 +84,8 @@ class Errors(RouteSignal):
 
     def glance(self, window: Window) -> tuple[Reading, float, str] | None:
         routes, references = window.routes or {}, self.routes.references
-        if not (count := sum(route.count for route in routes.values())):
+        count = sum(route.count for route in routes.values())
+        if not count > FEW_SEEN * self.routes.state.typical * window.seconds:
             return None
         usual = sum(own.count * references[name].failing for name, own in routes.items() if name in references)
         reading = share_reading(failed := sum(route.errors for route in routes.values()), usual, count)

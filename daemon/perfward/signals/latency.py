@@ -21,6 +21,7 @@ from perfward.signals.surge import Surge
 COST_POWER = 0.5  # a request adds to load as this power of its usual latency, since part of that is waiting
 UNUSABLE = math.log(10)  # a service or a route that is this much slower is down, whatever job runs beside it
 NEAR_PEAK = math.log(1.7 / 1.5)  # so that by default a critical latency is also half as much again as the peak
+SPIKE = 3  # times the limit for two windows. A noisy recorded service has lone windows twenty times slower.
 STRAY = 0.5  # log ratio; no window moves an established route's level as if it were further off
 OUTVOTED = 1.0  # log ratio; a first window that is less far off is noise, and averaged away within the cautious hours
 
@@ -61,7 +62,7 @@ class Latency(RouteSignal, LevelSignal):
         slack = allowance + SPREAD / math.sqrt(count)
         reading = Reading(spent / count, due / count, slower / count - slack, slack, self.path)
         if reading.excess > self.lowest_limit / 2 and len(table.references) == 1 and not self.context.in_incident:
-            room = surge.allowance(table.count / window.seconds, table.state.recent, table.ahead)
+            room = surge.allowance(table.count / window.seconds, table.state.recent, table.rise)
             reading.excess, reading.slack = reading.excess - room, slack + room
         else:
             surge.windows = 0
@@ -90,6 +91,9 @@ class Latency(RouteSignal, LevelSignal):
     def harm(self, window: Window, reading: Reading) -> tuple[float, float]:
         slowed = (seen.route.count for seen in self.routes.seen if (seen.slower or 0.0) > reading.excess / 2)
         return _felt(reading.excess, self.routes.headroom), sum(slowed)
+
+    def is_overwhelming(self, window: Window, reading: Reading, limit: float) -> bool:
+        return super().is_overwhelming(window, reading, SPIKE * limit)
 
     def annotate(self, verdict: Verdict) -> None:
         verdict.reference = self.reference("requests_per_second")

@@ -14,12 +14,15 @@ from perfward.detection.constants import BUSY
 from perfward.detection.protocol import Context, Reading, RouteSignal
 from perfward.detection.state import Saved
 from perfward.model.routes import POOLED
-from perfward.model.times import DAY
+from perfward.model.times import DAY, HOUR
 from perfward.model.verdict import Verdict
 from perfward.model.window import Window
 from perfward.model.wording import figure
 
-FAIR = 0.05  # of the service's requests, that a route must have had in every window
+FAIR = (
+    0.15  # of the service's requests, that a route must have had in every window; recorded ones with less come and go
+)
+RETIRED = 6 * HOUR  # after which a route that has not come back is taken to be gone for good
 PERIOD = 7 * DAY  # a low share is remembered for one to two of these, which covers a weekend
 SLACK = 0.9  # a lowest share is stored this much lower, so that it is seldom rewritten
 STOPPED = 0.25  # of its lowest share
@@ -32,6 +35,7 @@ class Share(msgspec.Struct, array_like=True, gc=False):
     lowest: float  # in this period
     earlier: float = 1.0  # and in the one before
     pending: float = 1.0  # a low share that counts once it is clear that it was not the start of a stop
+    stopped: int | None = None  # since when it has had less than its lowest
 
     @property
     def least(self) -> float:
@@ -40,7 +44,7 @@ class Share(msgspec.Struct, array_like=True, gc=False):
 
 class RouteTraffic(RouteSignal):
     name, unit, worse, smallest_effect = "route_traffic", "per_second", "lower", 0.9
-    noun, reported_as, rank, counts_work, critical_effect = "traffic", "traffic", 11, True, 0.9
+    noun, reported_as, rank, counts_work, critical_effect = "traffic", "traffic", 11, True, 0.5
 
     def __init__(self, context: Context, saved: Saved) -> None:
         super().__init__(context, saved)
@@ -56,12 +60,14 @@ class RouteTraffic(RouteSignal):
             return None
         total = self.routes.count
         for name, share in list(self.shares.items()):
-            if (least := share.least) < FAIR or window.start < share.since + DAY:
+            if not FAIR <= (least := share.least) < 1 or window.start < share.since + DAY:
                 continue
             count = (routes[name].count if name in routes else 0.0) + window.refused.get(name, 0.0)
             due = least * min(whole.expected * window.seconds, max(total - count, 0.0) / (1 - least))
-            excess = math.log((due if due > 1 else 1) / (math.sqrt(count) + 1.5) ** 2)
-            if excess > 0 and self._has_moved(window, name):
+            excess = math.log(due / most) if due > (most := (math.sqrt(count) + 1.5) ** 2) else 0.0
+            if bool(excess) != (share.stopped is not None):
+                share.stopped, self.changed["shares"] = window.start if excess else None, self.shares
+            if share.stopped is not None and (window.start > share.stopped + RETIRED or self._has_moved(window, name)):
                 del self.shares[name]
                 self.changed["shares"] = self.shares
             elif found is None or excess > found.excess:
@@ -90,7 +96,9 @@ class RouteTraffic(RouteSignal):
         ]
 
     def harm(self, window: Window, reading: Reading) -> tuple[float, float]:
-        return reading.excess, (reading.expected - reading.observed) * window.seconds
+        """What the service as a whole has lost."""
+        lost, total = (reading.expected - reading.observed) * window.seconds, self.routes.count
+        return math.log1p(lost / total), lost
 
     def limit(self, window: Window, reading: Reading, above: float) -> float:
         """The traffic of all routes, if this one were only just anomalous."""
@@ -111,7 +119,7 @@ class RouteTraffic(RouteSignal):
             routes[name].count if name in routes else 0.0
         )
         young = (other for other in routes if other not in shares or shares[other].since > window.start - DAY)
-        begins = not self.context.in_incident and shares[name].pending >= STOPPED * shares[name].least
+        begins = shares[name].stopped == window.start
         return sum(routes[other].count for other in young) > lost / 2 or (begins and table.count > before - lost / 2)
 
 

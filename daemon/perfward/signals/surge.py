@@ -26,10 +26,10 @@ class Surge(msgspec.Struct, array_like=True, gc=False):
     slope: float = 0.0  # and how much it was rising with each window
     extra: float = 0.0  # what came on top as latency rose
 
-    def allowance(self, rate: float, recent: bytes, ahead: float) -> float:
+    def allowance(self, rate: float, recent: bytes, rise: float) -> float:
         """On log latency, for a window in which it is high. `recent` holds the rates of the windows before it.
 
-        `ahead` is the least rate that the next hours usually have. A rise up to that is the day's own, and no surge.
+        `rise` is the factor by which traffic usually rises at this time of day, which is no surge.
         """
         rates = memoryview(recent).cast("f")
         self.windows += 1
@@ -38,7 +38,7 @@ class Surge(msgspec.Struct, array_like=True, gc=False):
             known = len(rates) == BLOCK
             self.before, self.extra = median(rates[-3:]) if known else math.inf, 0.0
             self.slope = max(median(steps[-6:]), 0.0) if known else 0.0
-        extra = rate - max(self.before + self.slope * (self.windows + 1), ahead)
+        extra = rate - max(self.before + self.slope * (self.windows + 1), self.before * rise)
         if self.windows <= ONSET and extra > max(SURGE * self.before, self.extra):
             self.extra = extra if extra > 2 * median(map(abs, steps)) else 0.0
         elif self.extra and (self.windows > BLOCK or rate < min(rates[-2:]) - 0.75 * self.extra):

@@ -40,7 +40,7 @@ class TimeOfDay(msgspec.Struct, array_like=True, gc=False):
     trough: float = 0.0  # the lowest of all half hours' usual rates
     quietest: float = 0.0  # the lowest rate that this half hour had on any earlier day
     days: int = 0  # and how many those are
-    ahead: float = 0.0  # the lowest usual rate of the two hours after it
+    rise: float = 1.0  # the factor by which the rate usually rises about now, and stays up for two hours
 
 
 class Traffic(RouteSignal):
@@ -58,7 +58,7 @@ class Traffic(RouteSignal):
         state, table = self.state, self.routes
         if (slot := window.start // SLOT) != state.slot:
             self._turn(slot)
-        table.ahead = state.ahead
+        table.rise = state.rise
         if not table.warm:
             return None
         reading = _reading(table.count, self._expected(state.usual), window.seconds)
@@ -69,7 +69,11 @@ class Traffic(RouteSignal):
         return reading
 
     def harm(self, window: Window, reading: Reading) -> tuple[float, float]:
-        return reading.excess, (reading.expected - reading.observed) * window.seconds
+        """Traffic that only fails to come, as on a holiday, has hurt nobody, unless there is next to none."""
+        size, lately = reading.excess, self.routes.state.typical
+        if size < self.as_excess(self.overwhelming_effect) and reading.observed and lately < reading.expected:
+            size -= math.log(reading.expected / (lately or 1e-9))
+        return size, (reading.expected - reading.observed) * window.seconds
 
     def glance(self, window: Window) -> tuple[Reading, float, str] | None:
         count, known = sum(route.count for route in (window.routes or {}).values()), self._lows(window.start // SLOT)
@@ -149,7 +153,8 @@ class Traffic(RouteSignal):
         known = self._lows(slot)
         state.slot, state.lowest, state.usual = slot, math.nan, median(known) if known else math.nan
         state.quietest, state.days = min(known, default=0.0), len(known)
-        state.ahead = min(median(self._lows(slot + later) or [0.0]) for later in range(1, 5))
+        before, *after = (median(self._lows(slot + later) or [0.0]) for later in (-1, 1, 2, 3, 4))
+        state.rise = max(min(after) / before, 1.0) if before else 1.0
 
     def _lows(self, slot: int) -> list[float]:
         """Of this half hour, on the days that had it."""

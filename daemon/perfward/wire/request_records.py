@@ -39,7 +39,7 @@ Routes = Annotated[
 ]
 Releases = Annotated[
     dict[str, Routes],
-    rule('an object like {"1.4.2": {"GET /": ...}}', max_length=MAX_RELEASES, title="send the busiest"),
+    rule('an object like {"1.4.2": {"GET /": ...}}', blank=EMPTY, max_length=MAX_RELEASES, title="send the busiest"),
 ]
 
 

@@ -45,12 +45,19 @@ class Convention(Section, frozen=True):
     route: LabelNames = _UNSET
     release: LabelNames = _UNSET
     status: LabelNames = _UNSET
+    successes: str = ""
     failures: str = ""
     refusals: str = ""
 
     def __post_init__(self) -> None:
         by_label = self.unlike, self.only, self.never, self.also_failed, self.sessions
-        for pattern in (self.like, self.failures, self.refusals, *(p for own in by_label for p in own.values())):
+        for pattern in (
+            self.like,
+            self.successes,
+            self.failures,
+            self.refusals,
+            *(p for own in by_label for p in own.values()),
+        ):
             try:
                 re.compile(pattern)
             except re.error as error:
@@ -88,7 +95,9 @@ def read_convention(path: Path) -> Convention:
     if not own.histograms:
         raise InputError("names no `histograms`; list each with the seconds in one of its units").at(path)
     left = {name: getattr(general, name) for name, value in asdict(own).items() if value == _UNSET}
-    left |= {name: getattr(own, name) or getattr(general, name) for name in ("failures", "refusals")}
+    left |= {name: getattr(own, name) or getattr(general, name) for name in ("successes", "failures", "refusals")}
+    if own.failures or own.status != _UNSET:  # whoever names the label knows what its other values mean
+        left["successes"] = own.successes or ".+"
     return replace(
         own, **left, also_failed=general.also_failed | own.also_failed, sessions=general.sessions | own.sessions
     )

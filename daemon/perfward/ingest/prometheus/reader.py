@@ -50,6 +50,19 @@ class RangeReader:
     def _labels(self) -> dict[str, list[str]]:
         return self._names("labels")
 
+    @cached_property
+    def newest(self) -> str:
+        """A template for the time of each series' newest sample, for five minutes after it, unless it is marked stale.
+
+        VictoriaMetrics hides a series as soon as a sample is overdue, but has functions of its own for this.
+        """
+        own = "(tlast_over_time($[5m]) unless stale_samples_over_time($[5m]) > 0)"
+        try:
+            self._client.between(own.replace("$", "up"), self.timeline.until, self.timeline.until, 1000)
+        except InputError:
+            return "timestamp($)"
+        return own
+
     def during(self, first: int, last: int) -> RangeReader:
         """A reader that asks only about these windows. Its arrays are as long as ours."""
         narrowed = copy.copy(self)
@@ -71,6 +84,10 @@ class RangeReader:
             for name in names
         )
 
+    def each_spelling(self, label: str, pattern: str, operator: str = "=~") -> list[str]:
+        """A matcher for each, and so none for a label that the server lacks."""
+        return [f"{name}{operator}{_text(pattern)}" for name in self._spellings(label)]
+
     def among(self, label: str, values: Iterable[str], operator: str = "=~") -> str:
         return self.matchers({label: "|".join(map(re.escape, sorted(set(values))))}, operator)
 
@@ -84,7 +101,7 @@ class RangeReader:
 
     def metrics_with(self, labels: Iterable[str], matcher: str) -> list[str]:
         """Those that have a series with one of these labels. A server that cannot say gives all."""
-        selectors = [f'{{{name}!="", {matcher}}}' for label in labels for name in self._spellings(label)]
+        selectors = [f"{{{own}, {matcher}}}" for label in labels for own in self.each_spelling(label, "", "!=")]
         try:
             return list(self._names("label/__name__/values", selectors)) if selectors else []
         except (InputError, TooMuchError):
@@ -99,7 +116,7 @@ class RangeReader:
         first, last = self._span or (0 if lookback else LOOKBACK, self.size - 1)
         for series in self._client.between(query, timeline.end(first - 1) + step, timeline.end(last), step):
             self.tallies.points += len(series.values) + 20 * len(series.histograms)
-            yield {_plain(label): value for label, value in series.metric.items()}, series
+            yield plain(series.metric), series
 
     def values(self, query: str, lookback: bool = False, samples: int = 1, nan: float = np.inf) -> Rows:
         """NaN in an array means that there is no sample, so a sample that is NaN becomes `nan`."""
@@ -135,6 +152,10 @@ class RangeReader:
 
     def _spellings(self, label: str) -> list[str]:
         return [name if name == label else _text(name) for name in self._labels.get(label, ())]
+
+
+def plain(labels: Labels) -> Labels:
+    return {_plain(label): value for label, value in labels.items()}
 
 
 def first_of(labels: Labels, names: Iterable[str]) -> str:

@@ -153,6 +153,7 @@ class Throughput(Signal, Judge):
         touched = (expected - window.throughput) * window.seconds if baseline.model.counted else math.inf
         alone = result.anomalous and not window.transitional and size > self.as_excess(self.overwhelming_effect)
         observation.confirmed = alone and self.is_enough_alone(size, touched)
+        observation.lone = observation.confirmed and self.context.before == "inactive"
         harmful = size > self.critical_excess(self.context.sensitivity)
         return Assessment(verdict, observation, touched if harmful else 0.0, observation.confirmed)
 

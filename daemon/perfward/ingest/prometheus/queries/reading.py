@@ -62,7 +62,7 @@ def read_queries(reader: RangeReader, source: QuerySource) -> Iterator[ServiceTa
             # A lost instance takes its demand with it, so with a demand it does no harm to assume that it was retired.
             tally.scrapes = Scrapes(each, total, np.nan_to_num(failed) if source.demand else failed)
             none, last = np.zeros(size, bool), np.flatnonzero(each > 0).max(initial=0)
-            tally.absences = Absences(failed > 0, np.zeros(size), bool((failed[last:] > 0).any()), none, none)
+            tally.absences = Absences(failed > 0, none, bool((failed[last:] > 0).any()), none, none, none)
         tally.metrics = {name: _largest(_series_of(answer, key), size * SAMPLES) for name, answer in metrics.items()}
         if served := routes.get(tally.name):
             tally.requests, tally.labels = served.requests, served.labels

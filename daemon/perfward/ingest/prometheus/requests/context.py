@@ -29,6 +29,10 @@ _REPLICAS = (
     ("kube_deployment_status_replicas", "deployment"),
     ("kube_statefulset_replicas", "statefulset"),
 )
+_READY = (
+    ("kube_deployment_status_replicas_available", "deployment"),
+    ("kube_statefulset_status_replicas_ready", "statefulset"),
+)
 FROM_LABELS, FROM_IMAGE = "the requests' labels", "the image's tag"
 PRIMARY = "-primary"  # Flagger runs NAME-primary, and NAME beside it during a rollout
 UNNAMED = "(unnamed)"
@@ -67,9 +71,7 @@ class KubernetesContext:
         service, settings = histograms[0].key.service, tally.settings
         every = [(part.selection.convention, *instance) for part in histograms for instance in part.instances]
         own = [(labels, scrapes) for convention, labels, scrapes in every if not convention.proxy]
-        workloads = sorted({workload_of(labels) for labels, _ in own} - {""})
-        if not workloads:
-            workloads = [service.short] + [service.short + PRIMARY] * self.source.names.matches("variants", PRIMARY)
+        workloads = self._workloads(histograms)
         containers = [labels.get("container", "") for labels, _ in own] + workloads
         releases = {
             **{name: _label_usage(self._of(rows, own), self._release_labels) for name, rows in self._infos.items()},
@@ -114,6 +116,25 @@ class KubernetesContext:
         if origin and not convention.proxy:
             return _label_usage(self._of(self._infos[origin], [(labels, scrapes)]), self._release_labels)
         return {UNNAMED: scrapes}
+
+    def replicas(self, histograms: list[HistogramTally]) -> tuple[Floats, Floats]:
+        """Those that are asked for, and those that are ready. NaN where that is not known."""
+
+        def total(tables: list[Table]) -> Floats:
+            found = (_objects(table, histograms[0].key.service, self._workloads(histograms)) for table in tables)
+            return summed([np.full(self.reader.size, np.nan), *(values for _, values in next(filter(None, found), []))])
+
+        return total(self._replicas), total(self._ready)
+
+    def _workloads(self, histograms: list[HistogramTally]) -> list[str]:
+        own = (labels for part in histograms if not part.selection.convention.proxy for labels, _ in part.instances)
+        short = histograms[0].key.service.short
+        named = [short] + [short + PRIMARY] * self.source.names.matches("variants", PRIMARY)
+        return sorted(set(map(workload_of, own)) - {""}) or named
+
+    @cached_property
+    def _ready(self) -> list[Table]:
+        return [self._by_object("max", "last", metric, (label,)) for metric, label in _READY]
 
     @cached_property
     def _pod_images(self) -> Table:

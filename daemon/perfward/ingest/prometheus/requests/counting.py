@@ -150,10 +150,10 @@ class HistogramReader:
         route.add("count", np.where(np.isnan(values), np.nan, 0.0) if outcome == "refused" else values)
         if outcome != "served":
             route.add("errors" if outcome == "failed" else "refused", values)
-        if statuses := [label for label in (*own.status, *own.also_failed) if label in labels]:
+        if status := naming.status_label(labels, own):
             tally.with_status |= ~np.isnan(values)
+            note("status labels", self._histogram.name, status)
         routing = naming.route_labels(self._selection.source.names, own)
-        note("status labels", self._histogram.name, *statuses)
         note("route labels", self._histogram.name, *(label for label in routing if label in labels))
 
     def _timed(self, labels: Labels) -> Iterator[RouteTally]:

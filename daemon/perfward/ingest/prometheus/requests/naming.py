@@ -76,3 +76,12 @@ def outcome_of(labels: Labels, convention: Convention) -> Outcome:
     if has(dict.fromkeys(convention.status, convention.refusals)):
         return "refused"
     return "failed" if has(convention.also_failed) else "served"
+
+
+def status_label(labels: Labels, convention: Convention) -> str | None:
+    """The first that has a status as its value. A `result` may as well be a cache's hit or miss."""
+    patterns = convention.successes, convention.failures, convention.refusals
+    known = (
+        name for name in convention.status if name in labels and any(re.fullmatch(p, labels[name]) for p in patterns)
+    )
+    return next(known, next((name for name in convention.also_failed if name in labels), None))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from itertools import groupby
 
 import numpy as np
@@ -14,47 +13,90 @@ from perfward.ingest.prometheus.reader import RangeReader
 from perfward.ingest.prometheus.requests.absences import FailedScrapes, combined, find_absences
 from perfward.ingest.prometheus.requests.context import KubernetesContext
 from perfward.ingest.prometheus.requests.counting import HistogramReader, HistogramTally
-from perfward.ingest.prometheus.requests.histograms import find_histograms
+from perfward.ingest.prometheus.requests.histograms import Histogram, find_histograms
+from perfward.ingest.prometheus.requests.outages import Seen, find_outages
+from perfward.ingest.prometheus.requests.probes import probes
 from perfward.ingest.prometheus.requests.releases import split_by_release
 from perfward.ingest.prometheus.requests.selection import Selection
 from perfward.ingest.prometheus.requests.source import RequestSource
 from perfward.ingest.prometheus.requests.statuses import find_statuses
-from perfward.ingest.tallies import Mask, Scrapes, ServiceTally
+from perfward.ingest.tallies import LOOKBACK, Mask, Scrapes, ServiceTally, in_any, in_last
 
 _BACKEND = re.compile(r"(.+?)[-._](?:pnum-)?(?:\d+|https?|web|grpc)(?:@.*)?")  # with a port, and Traefik's provider
 
 
-def read_requests(reader: RangeReader, source: RequestSource) -> Iterator[ServiceTally]:
+def read_requests(reader: RangeReader, source: RequestSource) -> list[ServiceTally]:
     found: dict[str, list[HistogramTally]] = defaultdict(list)
     failed = FailedScrapes(reader, source)
     for histogram in find_histograms(reader, source):
         with reader.optional(f"the histogram {histogram.name}", TooMuchError):  # even for a single window
             selection, instances = Selection(reader, source, histogram).instances()
+            last_rates = failed.last_rates(selection)
+            known = {selection.key(labels) for labels, _ in instances}
+            instances += [
+                (own, np.nan * n) for own, n in last_rates if selection.key(own) not in known and failed.of(own)
+            ]
             if tallies := HistogramReader(selection).read(instances) if instances else None:
                 find_statuses(selection, tallies)
-                find_absences(selection, tallies, failed)
+                find_absences(selection, tallies, failed, last_rates)
                 for key, counts in tallies.items():
                     found[key.service.name].append(counts)
     if not found:
-        return
+        return []
     if not source.names["service"]:
         _merge_proxied(found)
     context = KubernetesContext(reader, source)
-    for name, histograms in sorted(found.items()):
-        counted = _count_once(reader, histograms)
-        if not counted and any(part.series for part in histograms):  # it serves only health checks
-            continue
-        for labels, _ in (instance for part in histograms for instance in part.instances):
-            reader.note("targets", labels.get("job", ""), labels.get("instance", ""))
-        scrapes = [own for part in counted or histograms for _, own in part.instances]
-        tally = ServiceTally(name, list(counted), scrapes=Scrapes(np.fmax.reduce([np.zeros(reader.size), *scrapes])))
-        tally.absences = combined(histograms, counted)
-        origin = context.describe(tally, histograms)
-        service, releases = histograms[0].key.service, tally.settings.get("release", {})
-        for part in counted:
-            for release, requests in split_by_release(context, service, origin, releases, part).items():
-                tally.releases.setdefault(release, []).append(requests)
-        yield tally
+    services = [seen for name, histograms in sorted(found.items()) if (seen := _service(context, name, histograms))]
+    with reader.optional("the services that are down", TooMuchError):
+        find_outages(context, services)
+    if reader.timeline.live:
+        reader.tallies.probes += probes({seen.tally.name: seen.histograms for seen in services})
+    return [seen.tally for seen in services]
+
+
+def _service(context: KubernetesContext, name: str, histograms: list[HistogramTally]) -> Seen | None:
+    """Null if it serves only health checks."""
+    reader = context.reader
+    if not (counted := _count_once(reader, histograms)) and any(part.series for part in histograms):
+        return None
+    for labels, _ in (instance for part in histograms for instance in part.instances):
+        reader.note("targets", labels.get("job", ""), labels.get("instance", ""))
+    scrapes = [own for part in counted or histograms for _, own in part.instances]
+    tally = ServiceTally(name, list(counted), scrapes=Scrapes(np.fmax.reduce([np.zeros(reader.size), *scrapes])))
+    absences = tally.absences = combined(_missed(histograms, counted), reader.size)
+    for part in counted:
+        if better := [own for own in histograms if own.selection.histogram.rank < part.selection.histogram.rank]:
+            _stand_in(part, better, absences.partial)
+    origin = context.describe(tally, histograms)
+    service, releases = histograms[0].key.service, tally.settings.get("release", {})
+    for part in counted:
+        for release, requests in split_by_release(context, service, origin, releases, part).items():
+            tally.releases.setdefault(release, []).append(requests)
+    return Seen.of(tally, histograms, reader.size)
+
+
+def _missed(histograms: list[HistogramTally], counted: list[HistogramTally]) -> list[HistogramTally]:
+    """Those whose samples a window needs: all that count, and all that would if they had any."""
+    used = [part.selection.histogram for part in counted]
+
+    def is_covered(own: Histogram) -> bool:
+        return any(
+            o.rank <= own.rank and (o.protocol == own.protocol or "all" in (o.protocol, own.protocol)) for o in used
+        )
+
+    return counted + [part for part in histograms if not is_covered(part.selection.histogram)]
+
+
+def _stand_in(part: HistogramTally, better: list[HistogramTally], partial: Mask) -> None:
+    """A gateway that stands in for a service's own histogram sees its failures, but other times and less traffic."""
+    if part.selection.convention.proxy:
+        size = len(partial)
+        reports = in_any((scrapes > 0 for own in better for _, scrapes in own.instances), size)
+        windows = part.windows & ~reports & (in_last(reports, LOOKBACK) | combined(better, size).failing)
+        partial |= windows
+        for route in part.routes.values():
+            for key in route.keys() - {"count", "errors", "refused"}:
+                route[key] = np.where(windows, np.nan, route[key])
 
 
 def _merge_proxied(found: dict[str, list[HistogramTally]]) -> None:
@@ -77,9 +119,12 @@ def _merge_proxied(found: dict[str, list[HistogramTally]]) -> None:
     for pair in by_short_name.values():
         if len(pair) == 2 and all(counts.key.service.name in found for counts in pair):
             own, other = sorted(pair, key=lambda counts: counts.selection.histogram.rank)
-            one_has_namespace = bool(own.key.service.namespace) != bool(other.key.service.namespace)
-            if other.selection.convention.proxy and (one_has_namespace or "@" in other.key.service.short):
-                found[own.key.service.name] += found.pop(other.key.service.name)
+            one, two = own.key.service, other.key.service
+            named_alike = bool(one.namespace) != bool(two.namespace) or "@" in two.short
+            apart = any(a and b and a != b for a, b in ((one.cluster, two.cluster), (one.environment, two.environment)))
+            in_front = other.selection.convention.proxy and own.selection.histogram != other.selection.histogram
+            if in_front and named_alike and not apart:
+                found[one.name] += found.pop(two.name)
 
 
 def _count_once(reader: RangeReader, histograms: list[HistogramTally]) -> list[HistogramTally]:

@@ -74,6 +74,11 @@ class Selection:
         tiers = (reader.query(template, metric, *matchers, tier) for tier in self.duplicates.tiers)
         return "(" + f" or on {reader.listed(self._target)} ".join(tiers) + ")"
 
+    def rate(self, span: str = "$window", metric: str = "") -> str:
+        """A template for the requests a second."""
+        native = self.histogram.native and metric in ("", self.count)
+        return f"histogram_count(rate($[{span}]))" if native else f"rate($[{span}])"
+
     def increases(self, metric: str = "", *kept: str, lookback: bool = False) -> Rows:
         by = self.reader.by((*self.details, *kept))
         return self.reader.values(f"sum {by} {self.query('increase($[$window])', metric)}", lookback)

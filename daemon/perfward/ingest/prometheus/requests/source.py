@@ -48,9 +48,9 @@ def request_source(source: Source, name: str) -> RequestSource:
 
 def _overridden(convention: Convention, names: Names) -> Convention:
     if "status" in names.given:
-        convention = replace(convention, status=names.labels("status"), also_failed={})
+        convention = replace(convention, status=names.labels("status"), also_failed={}, successes=".+")
     if "failures" in names.given:
-        convention = replace(convention, failures=names["failures"], also_failed={})
+        convention = replace(convention, failures=names["failures"], also_failed={}, successes=".+")
     if "release" in names.given:
         convention = replace(convention, release=names.labels("release"))
     return convention

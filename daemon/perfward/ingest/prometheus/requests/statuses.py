@@ -25,6 +25,7 @@ PACE = 0.15  # of the requests, by which the two may differ: each loses the firs
 MOST_TRIED = 20  # counters for one histogram, the likeliest first
 LONGEST_MATCHER = 500  # characters, since it is sent in an address once for each label of a status
 
+_VAGUE = ("outcome", "result")
 _NO_COUNTER = re.compile(r".*_(bucket|sum|created|info|max|bytes(_total)?|seconds(_total)?)")
 
 
@@ -32,6 +33,8 @@ def find_statuses(selection: Selection, tallies: Mapping[Key, HistogramTally]) -
     """Choose each service's counter for each window, and apply it."""
     own, reader = selection.convention, selection.reader
     if named := selection.companion(own.failed):
+        for tally in tallies.values():
+            tally.counters[named] = np.zeros(reader.size, bool)  # it may only be late
         for key, rows in _by_service(selection, selection.increases(named), tallies).items():
             outcomes = _outcomes(selection, rows)
             there = ~np.isnan(summed(outcomes.values()))
@@ -44,21 +47,27 @@ def find_statuses(selection: Selection, tallies: Mapping[Key, HistogramTally]) -
     if not (candidates := _candidates(narrowed)):
         return
     requests = _by_service(selection, narrowed.increases(lookback=True), lacking)
-    choices: dict[Key, list[tuple[int, str, Mask, Rows]]] = defaultdict(list)
+    choices: dict[Key, list[tuple[tuple[int, int], str, Mask, Rows]]] = defaultdict(list)
     for metric in candidates:
         with reader.optional(f"the statuses in {metric}", InputError, TooMuchError):
             for key, rows in _by_service(selection, narrowed.increases(metric, lookback=True), requests).items():
                 paced = _keeps_pace(summed(values for _, values in requests[key]), _outcomes(selection, rows))
-                choices[key].append((len(_shared_labels(tallies[key], rows)), metric, paced, rows))
+                statuses = {naming.status_label(labels, own) for labels, _ in rows}
+                if paced.any() and (places := [i for i, label in enumerate(own.status) if label in statuses]):
+                    # A code says more than a `result`, and a counter by route more than one without.
+                    vague = own.status[places[0]] in _VAGUE
+                    choices[key].append(((vague, -len(_shared_labels(tallies[key], rows))), metric, paced, rows))
     for key, found in choices.items():
-        for _, metric, paced, rows in sorted(found, key=lambda choice: -choice[0]):  # by route, if any is
+        found.sort(key=lambda choice: choice[0])
+        tallies[key].counters.setdefault(found[0][1], np.zeros(reader.size, bool))  # it may only be late
+        for _, metric, paced, rows in found:
             _use(tallies[key], metric, paced & ~tallies[key].with_status, rows)
 
 
 def follow_statuses(selection: Selection, tallies: Mapping[Key, HistogramTally], whole: HistogramTally) -> None:
     """For parts of a service, such as a quiet canary, with the counters that were chosen for all of it."""
     for metric, windows in whole.counters.items():
-        for key, rows in _by_service(selection, selection.increases(metric), tallies).items():
+        for key, rows in _by_service(selection, selection.increases(metric) if windows.any() else [], tallies).items():
             _use(tallies[key], metric, windows, rows)
 
 
@@ -138,12 +147,20 @@ def _use(tally: HistogramTally, metric: str, windows: Mask, rows: Rows) -> None:
 
 def _shares(tally: HistogramTally, rows: Rows) -> Iterator[tuple[str, str, Floats]]:
     """What the counter does not tell apart is divided among the routes by their requests, skipped ones included."""
-    shared = _shared_labels(tally, rows)
+    names, convention, shared = tally.selection.source.names, tally.selection.convention, _shared_labels(tally, rows)
+    routes = [{naming.route_of(labels, names, convention) for labels, *_ in each} for each in (tally.series, rows)]
+    by_name = bool(routes[0] & routes[1] - {naming.ALL_REQUESTS})  # its label may be another
+
+    def group_of(labels: Labels) -> tuple[str, ...]:
+        if by_name:
+            return (naming.route_of(labels, names, convention),)
+        return tuple(labels.get(label, "").lower() for label in shared)
+
     timed, counted = defaultdict(list), defaultdict(list)
     for series in tally.series:
-        timed[tuple(series.labels.get(label, "").lower() for label in shared)].append(series)
+        timed[group_of(series.labels)].append(series)
     for labels, values in rows:
-        counted[tuple(labels.get(label, "").lower() for label in shared)].append((labels, values))
+        counted[group_of(labels)].append((labels, values))
     for group, own in timed.items():
         outcomes, weights = _outcomes(tally.selection, counted[group]), [series.requests + 1e-9 for series in own]
         answered, total = outcomes["served"] + np.nan_to_num(outcomes["failed"]), summed(weights)

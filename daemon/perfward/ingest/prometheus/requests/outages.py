@@ -1,0 +1,115 @@
+"""Services that have no samples because none of their instances runs.
+
+That is told apart from a scale-down that someone asked for, from a rename, and from a failure of the monitoring.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from perfward.ingest.prometheus.reader import Labels, Rows
+from perfward.ingest.prometheus.requests import naming
+from perfward.ingest.prometheus.requests.context import KubernetesContext, is_sidecar
+from perfward.ingest.prometheus.requests.counting import HistogramTally
+from perfward.ingest.prometheus.requests.pods import pod_of, workload_of
+from perfward.ingest.tallies import LOOKBACK, Mask, ServiceTally, in_any, in_last
+
+VANISHED = LOOKBACK // 2  # windows for which a service with no target left is down. The other half shows a rename.
+
+
+class Seen(NamedTuple):
+    tally: ServiceTally
+    histograms: list[HistogramTally]
+    reports: Mask
+    missing: Mask  # it should report, and does not
+
+    @classmethod
+    def of(cls, tally: ServiceTally, histograms: list[HistogramTally], size: int) -> Seen:
+        reports = in_any((scrapes > 0 for part in histograms for _, scrapes in part.instances), size)
+        due = in_last(reports, VANISHED) | (tally.absences.failing if tally.absences else False)
+        return cls(tally, histograms, reports, due & ~reports)
+
+    @property
+    def pods(self) -> list[Labels]:
+        """A gateway that has gone says nothing of the services behind it."""
+        instances = ((part, labels) for part in self.histograms for labels, _ in part.instances)
+        return [labels for part, labels in instances if not part.selection.convention.proxy or is_sidecar(labels, part)]
+
+
+def find_outages(context: KubernetesContext, services: Sequence[Seen]) -> None:
+    reader = context.reader
+    if not (missing := [own for own in services if own.missing[LOOKBACK:].any() and own.pods]):
+        return
+    answering = _answering(context, [labels for own in missing for labels in own.pods])
+    for own in missing:
+        absences, (wanted, ready) = own.tally.absences, context.replicas(own.histograms)
+        assert absences is not None
+        down = own.missing & ~(ready > 0) & _is_scraped(context, own, services)
+        down &= ~in_any(_still_up(context, own, answering), reader.size)
+        if not np.isnan(wanted).all():  # so none, or a workload that was deleted, is what someone asked for
+            down &= wanted > 0
+        if reader.timeline.live:  # its samples may only be late, or may have been lost on their way
+            down &= absences.failing | (ready == 0) | (absences.ended & ~in_last(absences.lapsed, VANISHED))
+        own.tally.down = down & (absences.failing | ~_renamed(own, services))
+        own.tally.absences = absences._replace(ended=absences.ended or bool(own.tally.down[-1]))
+
+
+def _is_scraped(context: KubernetesContext, own: Seen, services: Sequence[Seen]) -> Mask:
+    """Whether half the other services of its cluster still report or, if it is alone, any other target."""
+    reader, cluster = context.reader, own.histograms[0].key.service.cluster
+    others = [other for other in services if other is not own and other.histograms[0].key.service.cluster == cluster]
+    none = np.zeros(reader.size)
+    reporting, missing = sum((o.reports for o in others), none), sum((o.missing for o in others), none)
+    alone = reporting + missing == 0
+    if (alone & own.missing).any() and "up" in reader.metrics:
+        for _, up in reader.values(f"max {reader.query('max_over_time($[$window])', 'up')}"):
+            reporting = reporting + alone * (up > 0)
+    return (reporting > 0) & (reporting >= missing)
+
+
+def _answering(context: KubernetesContext, pods: list[Labels]) -> Rows:
+    """The targets that are up, in the jobs of these instances or at their addresses."""
+    reader, source = context.reader, context.source
+    if "up" not in reader.metrics:
+        return []
+    matchers = (reader.among(label, (labels.get(label, "") for labels in pods)) for label in ("job", "instance"))
+    up = " or ".join(reader.query("last_over_time($[$window]) > 0", "up", matcher) for matcher in matchers)
+    by = reader.by((*naming.service_labels(source.names, source.conventions[0]), *source.scope, "job", "instance"))
+    return reader.values(f"max {by} ({up})")
+
+
+def _still_up(context: KubernetesContext, own: Seen, answering: Rows) -> Iterator[Mask]:
+    """Its targets answer under another name, or without the histogram."""
+    source, scope = context.source, [label for label in context.source.scope if label != "pod"]
+    for labels, up in answering:
+        name = naming.service_of(labels, source.names, source.conventions[0], source.prefix).name
+        for pod in (
+            pod for pod in own.pods if all(pod.get(label) == labels[label] for label in scope if label in labels)
+        ):
+            same_address = pod.get("instance") == labels.get("instance") and pod_of(labels) in ("", pod_of(pod))
+            same_job = all(pod.get(label) == labels.get(label) for label in ("job", "namespace"))
+            if same_address or (same_job and (name == own.tally.name or "" != workload_of(pod) == workload_of(labels))):
+                yield up > 0
+                break
+
+
+def _renamed(own: Seen, services: Sequence[Seen]) -> Mask:
+    """A service with the same histogram began at about that time, in the same namespace or at the same address."""
+    first, addresses, size = (
+        own.histograms[0],
+        {labels.get("instance") for labels in own.pods} - {None},
+        len(own.reports),
+    )
+    index, found = np.arange(size), np.zeros(size, bool)
+    last = np.maximum.accumulate(np.where(own.reports, index, -size))
+    for other in services:
+        if other is own or other.histograms[0].selection.histogram != first.selection.histogram:
+            continue
+        born = other.reports & ~np.r_[True, other.reports[:-1]]
+        near = other.histograms[0].key.service[1:4] == first.key.service[1:4]
+        if born.any() and (near or addresses & {labels.get("instance") for labels in other.pods}):
+            found |= other.reports & (np.maximum.accumulate(np.where(born, index, -2 * size)) > last - VANISHED + 1)
+    return found
