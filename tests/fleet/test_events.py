@@ -67,3 +67,39 @@ def test_an_event_outlasts_a_members_next_incident():
     faults = {"a": (*range(60, 63), *range(100, 120))} | dict.fromkeys("bc", range(60, 120))
     (event,) = events_of(faults, windows=110)
     assert (event.names, event.voices()) == (["a", "b", "c"], {"b": "event", "c": "event"})
+
+
+def severities_of(stories, windows):
+    """`stories` have each service's slowdowns by their ranges of windows. Gives each event's warnings and pages."""
+    fleet, services = Fleet(Catalog()), {name: WebService(name, 1) for name in stories}
+    for i in range(windows):
+        for name, service in services.items():
+            state = next((State(slower={"*": by}) for span, by in stories[name].items() if i in span), USUAL)
+            fleet.handle(as_line(service.window(EPOCH + i * WINDOW, {}, state)), EPOCH + (i + 1) * WINDOW)
+    fleet.publish()
+    status = DaemonStatus(fleet.catalog)
+    status.fleets[0] = fleet
+    return [(event.voices("warning"), event.voices("critical")) for event in status.events()]
+
+
+MILD, TOGETHER = {range(400, 412): 1.5}, dict.fromkeys("abc", "event")
+
+
+@pytest.mark.parametrize("windows", [410, 440, 460])
+def test_warnings_stay_one_event_while_they_subside_and_return(windows):
+    assert severities_of(dict.fromkeys("abc", MILD | {range(450, 460): 1.5}), windows) == [(TOGETHER, {})]
+
+
+def test_a_member_that_becomes_critical_later_pages_by_its_own_alert():
+    stories = dict.fromkeys("ab", MILD) | {"c": MILD | {range(412, 420): 4}}
+    assert severities_of(stories, 416) == [(TOGETHER, {})]
+
+
+def test_members_that_become_critical_together_page_once_even_if_their_warnings_began_apart():
+    stories = {name: {range(400 + 10 * i, 408 + 10 * i): 1.5, range(460, 470): 4} for i, name in enumerate("abc")}
+    assert severities_of(stories, 465) == [({}, TOGETHER)]
+
+
+def test_an_event_pages_for_its_critical_members_and_warns_of_the_others():
+    stories = dict.fromkeys("ab", MILD) | {"c": {range(401, 420): 4}}
+    assert severities_of(stories, 410) == [({"a": "event", "b": "event"}, {"c": "event"})]

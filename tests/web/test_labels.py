@@ -20,7 +20,8 @@ from perfward.web.service_metrics import DETAILS
 from tests.support.request_windows import NOW, Web
 from tests.support.single import Single
 
-OURS = {label for m in (*DETAILS, *PER_DAEMON) for label in m.labels if m in DETAILS or "service" in m.labels}
+WITH_ITS_LABELS = (*DETAILS, *(metric for metric in PER_DAEMON if metric.labels[:1] == ("service",)))
+OURS = {label for metric in WITH_ITS_LABELS for label in metric.labels}
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=5),

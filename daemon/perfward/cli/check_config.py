@@ -50,8 +50,9 @@ def check_config(
         if "*" in own.services:
             break
     for routing in setup.catalog.routing:
-        given = routing.labels | ({"severity": routing.severity} if routing.severity else {})
-        print(f"Alerts of {', '.join(routing.services)}: {', '.join(f'{k}={v!r}' for k, v in given.items())}")
+        given = [f"{name}={value!r}" for name, value in routing.labels.items()]
+        given += [f"severity={routing.severity!r} in place of critical"] if routing.severity else []
+        print(f"Alerts of {', '.join(routing.services)}: {', '.join(given)}")
     for rule in setup.catalog.rules.services:
         controls = [*rule.controls, *filter(None, [rule.logs])] if rule.acts else []
         print(f"Reconfiguration of {rule.match}: {rule.mode}")

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from perfward.fleet.events import STAYS_OPEN
+from perfward.model.times import timestamp
 from perfward.model.wording import sentence
 from perfward.service.advice.throughput import worded
 from perfward.service.snapshot import ServiceSnapshot
@@ -16,9 +18,11 @@ class AlertText(NamedTuple):
 
 
 def alert_text(service: ServiceSnapshot, event: str | None) -> AlertText | None:
-    """Null unless it fires. `event` is the summary of the one that it is a member of."""
+    """Of a service with an active alert. `event` is the summary of the one that it is a member of."""
+    if not service.firing:
+        return _subsided(service)
     verdict, cause = service.latest.verdict, service.history.state.cause
-    if not (service.firing and verdict and cause):
+    if not (verdict and cause):
         return None
     judged = verdict.signals or {}
     signals = sorted(
@@ -33,3 +37,15 @@ def alert_text(service: ServiceSnapshot, event: str | None) -> AlertText | None:
     if event is not None:
         sentences.append(event)
     return AlertText(f"{service.name}: {cause.summary}", " ".join(sentences))
+
+
+def times(count: int) -> str:
+    return {1: "once", 2: "twice"}.get(count, f"{count} times")
+
+
+def _subsided(service: ServiceSnapshot) -> AlertText | None:
+    incident = service.history.last_incident()
+    if not (incident and incident.end and (cause := incident.cause or incident.opening.cause)):
+        return None
+    ended = timestamp(incident.end)[:16].replace("T", " ")
+    return AlertText(f"{service.name}: subsided; it was {cause.summary}", f"It subsided at {ended} UTC. {STAYS_OPEN}")

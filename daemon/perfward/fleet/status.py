@@ -18,7 +18,7 @@ from perfward.fleet.events import Event, RecentIncidents, present_events
 from perfward.fleet.fleet import Fleet, counted, other_unit
 from perfward.fleet.mirror import Mirror
 from perfward.model.labels import Labels, combined
-from perfward.model.verdict import Verdict
+from perfward.model.verdict import Severity, Verdict
 from perfward.service.snapshot import ServiceSnapshot
 from perfward.service.summary import Summary
 from perfward.wire.outcomes import SET_ASIDE, AuditEntry, Misplaced, Outcome, Refusal
@@ -78,10 +78,16 @@ class DaemonStatus:
         """Latest first."""
         self.update_events()  # for a partition that has just come or gone
 
-        def is_firing(name: str) -> bool:
-            return (service := self.summary(name)) is not None and service.firing
+        def is_current(name: str) -> bool:
+            return (service := self.summary(name)) is not None and bool(self.alerts(service))
 
-        return [event.as_of(is_firing) if event.firing else event for event in self._events[1]]
+        return [event.as_of(is_current) if event.active else event for event in self._events[1]]
+
+    def alerts(self, service: Summary) -> tuple[Severity, ...]:
+        """Those of one of its services that are active now."""
+        if not (service.firing or service.latest.held):
+            return ()
+        return service.alerts(self.clock() if self.clock else None)
 
     def unseen(self) -> str | None:
         """Which part of the fleet `whole_fleet` lacks at present, in a sentence."""

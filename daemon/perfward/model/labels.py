@@ -28,7 +28,10 @@ _TAKEN_PREFIXES = ("__", "exported_")  # the rules read a service's name from `e
 
 
 class Routing(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """What Alertmanager can route these services' alerts by. An empty value takes a window's label away."""
+    """What Alertmanager can route these services' alerts by. An empty value takes a window's label away.
+
+    `severity` replaces `critical`. A warning stays a warning.
+    """
 
     services: tuple[str, ...] = ("*",)
     labels: Labels = {}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import zlib
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -22,10 +23,26 @@ from perfward.service.silence import silences
 from perfward.service.summary import ConfigChange, FoundShift, Latest, Opened, Overruled, read_shifts
 
 CHUNKS, INCIDENTS, CHANGES, SHIFTS = 24, 8, 16, 8  # how many the daemon keeps: two days of five-minute windows
-OPENED = 3  # incidents whose times are at hand, so that an event outlasts a member's next ones
+OPENED = 6  # openings and turns whose times are at hand, so that an event outlasts a member's next incidents
+TURNS = 100  # of one incident, that the daemon keeps
 JUST_BEFORE = 12  # windows before an incident, whose changes of configuration it keeps
 MEMORY = 2016  # the shares below are averages over about this many windows
 FALLBACKS = frozenset(("pooled_profile", "assumed_profile"))
+
+
+class Turn(msgspec.Struct, array_like=True, gc=False):
+    time: int
+    severity: Severity | None  # from then on. Null while a warning has subsided.
+    what: str = ""
+
+
+class Stretch(NamedTuple):
+    """A time in which an incident fired with one severity."""
+
+    start: int
+    end: int | None
+    severity: Severity
+    what: str
 
 
 class Incident(msgspec.Struct, array_like=True):
@@ -43,10 +60,23 @@ class Incident(msgspec.Struct, array_like=True):
     severity: Severity = "critical"  # the worst that it has had
     escalations: list[int] = []  # the windows in which it became critical after it had opened as a warning
     returns: int = 0  # times that it came back as the same warning
+    turns: list[Turn] = []  # after its opening
 
     @property
     def start(self) -> int:
         return self.opened.start
+
+    def stretches(self) -> list[Stretch]:
+        """Oldest first."""
+        opening = self.opening
+        turns = [Turn(self.start, opening.severity or "critical", opening.cause.summary if opening.cause else "")]
+        turns += self.turns
+        ends = [*(turn.time for turn in self.turns), self.end]
+        return [Stretch(t.time, end, t.severity, t.what) for t, end in zip(turns, ends, strict=True) if t.severity]
+
+    def fired_for(self, until: int) -> int:
+        """Without the times in which it had subsided. `until` stands for the end of one that is open."""
+        return sum(max((own.end or until) - own.start, 0) for own in self.stretches())
 
 
 class Recent(msgspec.Struct, array_like=True, gc=False):
@@ -106,6 +136,7 @@ class History(Stateful):
         if latest.verdict is None or latest.verdict.status != "anomalous":
             latest.onset = window.start
         latest.start, latest.seconds, latest.corrected = window.start, window.seconds, None
+        latest.early = 0
         if window.labels is not None:
             latest.labels = window.labels
         recent.rows, recent.windows = recent.rows.added(window.start, verdict, recent.work), recent.windows + 1
@@ -128,7 +159,7 @@ class History(Stateful):
         if recent.incident and latest.verdict and verdict.incident_id != latest.verdict.incident_id:
             self._close_incident(window.start, _NO_RECOVERY.get(verdict.reason_code))
         if verdict.firing:
-            self._follow_incident(verdict, values, window.start)
+            self._follow_incident(verdict, values, window.start, recent.routes or {})
         if verdict.shift:
             self._note_shift(verdict.shift)
         latest.verdict, latest.firing = verdict, verdict.firing
@@ -140,7 +171,8 @@ class History(Stateful):
             latest.onset = window.start
         latest.current = (latest.current and latest.firing) or is_timely(now - window.end, (), latest.seconds)
         latest.seen, latest.silent, latest.corrected = now, None, None
-        self._follow_incident(early, self.state.config, window.start)
+        latest.early, latest.held = window.end, False
+        self._follow_incident(early, self.state.config, window.start, {})
         latest.verdict, latest.firing = early, True
 
     def note_silence(self) -> None:
@@ -163,7 +195,7 @@ class History(Stateful):
             latest.corrected = None
         latest.firing = firing
         if not firing:
-            self._close_incident(latest.end, overruled)
+            self._close_incident(latest.known_until, overruled)
         if correction.kind == "false_page":
             for back, incident in enumerate(reversed(self.incidents())):
                 if correction.incident in (None, incident.opening.incident_id):
@@ -221,6 +253,11 @@ class History(Stateful):
             found[-1].suspects = (self.latest.verdict and self.latest.verdict.suspects) or []
         return found
 
+    def last_incident(self) -> Incident | None:
+        """As it was stored, so without the running figures of one that is open."""
+        part = self.stored.get(self._key("incident", self.state.incidents, INCIDENTS))
+        return _incident(zlib.decompress(part)) if part else None
+
     def config_changes(self) -> list[ConfigChange]:
         return _changes(self.stored["changes"]) if "changes" in self.stored else []
 
@@ -228,20 +265,18 @@ class History(Stateful):
         since = onset - JUST_BEFORE * 1000 * self.latest.seconds
         return [change for change in self.config_changes() if change.time >= since]
 
-    def _follow_incident(self, verdict: Verdict, condition: dict[str, Setting], start: int) -> None:
+    def _follow_incident(
+        self, verdict: Verdict, condition: dict[str, Setting], start: int, routes: dict[str, bytes]
+    ) -> None:
         latest, recent, severity = self.latest, self.state, verdict.severity or "critical"
-        escalates = severity == "critical" and not (
-            latest.firing and latest.verdict and latest.verdict.severity != "warning"
-        )
-        if recent.incident is None and not self._reopen(verdict.incident_id):
-            near, recent.incidents = self.changes_before(latest.onset), recent.incidents + 1
-            opened = Opened(latest.onset, start, latest.seen, near[-3:])
-            latest.opened = [*latest.opened[1 - OPENED :], opened]
-            routes = recent.routes or {}
+        was = (latest.verdict.severity or "critical") if latest.firing and latest.verdict else None
+        if recent.incident is None and not self._reopen(verdict.incident_id, start):
+            near, recent.incidents, latest.warned = self.changes_before(latest.onset), recent.incidents + 1, False
+            self._note_opened(opened := Opened(latest.onset, start, latest.seen, near[-3:], severity))
             self._put_incident(Incident(verdict, condition, opened, routes=routes, changes=near, severity=severity))
-        elif escalates:
-            incident, recent.causes = self.incidents()[-1], {}
-            self._put_incident(replace(incident, severity=severity, escalations=[*incident.escalations[-99:], start]))
+        elif severity != was:
+            self._turn(Turn(start, severity, verdict.cause.summary if verdict.cause else ""))
+        latest.warned |= severity == "warning" and latest.current
         windows, worst = recent.incident or (0, 0.0)
         recent.incident = windows + 1, max(worst, 1 - verdict.throughput / verdict.expected if verdict.expected else 0)
         if cause := verdict.cause:
@@ -256,14 +291,31 @@ class History(Stateful):
             self._put_incident(replace(self.incidents()[-1], end=time, overruled=overruled))
             recent.incident, recent.cause, recent.causes = None, None, {}
 
-    def _reopen(self, incident_id: str | None) -> bool:
+    def _reopen(self, incident_id: str | None, start: int) -> bool:
         """Open the last incident again, if it is this one that has come back."""
-        part = self.stored.get(self._key("incident", self.state.incidents, INCIDENTS))
-        if part is None or (incident := _incident(zlib.decompress(part))).opening.incident_id != incident_id:
+        latest, incident = self.latest, self.last_incident()
+        if incident is None or incident.opening.incident_id != incident_id:
             return False
         self.state.incident, self.state.cause = (incident.windows, incident.worst), incident.cause
-        self._put_incident(replace(incident, end=None, overruled=None, returns=incident.returns + 1))
+        turns = [*incident.turns, Turn(incident.end or start, None)]
+        self._put_incident(replace(incident, end=None, overruled=None, returns=incident.returns + 1, turns=turns))
+        self._note_opened(Opened(latest.onset, start, latest.seen, self.changes_before(latest.onset)[-3:], "returned"))
         return True
+
+    def _turn(self, turn: Turn) -> None:
+        """The open incident has come back, or has another severity."""
+        latest, incident = self.latest, self.incidents()[-1]
+        incident.turns = [*incident.turns, turn]
+        if self.bounded and len(incident.turns) > TURNS:
+            del incident.turns[1:3]
+        if turn.severity == "critical":
+            incident.severity, incident.escalations = "critical", [*incident.escalations[-99:], turn.time]
+            self.state.causes, onset = {}, (latest.opened or [incident.opened])[-1].onset
+            self._note_opened(Opened(onset, turn.time, latest.seen, self.changes_before(turn.time)[-3:], "escalated"))
+        self._put_incident(incident)
+
+    def _note_opened(self, opened: Opened) -> None:
+        self.latest.opened = [*(own for own in self.latest.opened if own.kind != "returned"), opened][-OPENED:]
 
     def _note_change(self, moves: list[str]) -> None:
         if moves:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Self
+from typing import Literal, Self
 
 import msgspec
 
@@ -27,10 +27,21 @@ class Overruled(msgspec.Struct, array_like=True, gc=False):
 
 
 class Opened(msgspec.Struct, array_like=True, gc=False):
+    """An incident's opening, with its severity then, or a later turn of it."""
+
     onset: int  # the first of the anomalous windows in a row that led to it
     start: int  # the window that fired
     paged: int  # when that arrived, by the daemon's clock
     changes: list[ConfigChange] = []  # the last few before it
+    kind: Literal["critical", "warning", "returned", "escalated"] = "critical"
+
+    @property
+    def is_first(self) -> bool:
+        return self.kind in ("critical", "warning")
+
+    @property
+    def is_page(self) -> bool:
+        return self.kind in ("critical", "escalated")
 
 
 class Silence(msgspec.Struct, array_like=True, gc=False):
@@ -53,17 +64,23 @@ class Latest(msgspec.Struct, array_like=True, gc=False):
     firing: bool = False
     labels: Labels = {}  # of the last window that had the field
     onset: int = 0  # the first of the last anomalous windows in a row
-    opened: list[Opened] = []  # the last few incidents
+    opened: list[Opened] = []  # of the last few incidents. The last has the onset of the present trouble.
     corrected: Overruled | None = None  # since the last window
     current: bool = True  # when the last window arrived, it told of the present, and so did the open incident
     silent: int | None = None  # for how long a running daemon has had no window, once it has looked
     silence: Silence | None = None  # that the last window is part of
     needs_bundle: bool = False  # without one, none of its signals can be judged
     held: bool = False  # a warning that was told has ended, and its incident stays open in case it returns
+    warned: bool = False  # the last incident has been told as a warning
+    early: int = 0  # the end of the early record that `verdict` is of, if it is of one
 
     @property
     def end(self) -> int:
         return self.start + round(1000 * self.seconds)
+
+    @property
+    def known_until(self) -> int:
+        return max(self.end, self.early)
 
 
 read_latest = msgspec.msgpack.Decoder(Latest).decode
@@ -90,9 +107,18 @@ class Summary(msgspec.Struct, frozen=True, gc=False):
         """Null unless it fires."""
         return ((self.latest.verdict and self.latest.verdict.severity) or "critical") if self.firing else None
 
-    def alert_severity(self, now: int) -> Severity | None:
-        """Of the alert that should be active. A warning's stays while it may return, so that it notifies once."""
-        return self.severity or ("warning" if self.latest.held and self.is_current(now) else None)
+    def alert_severity(self, now: int | None) -> Severity | None:
+        """Of the alert that should be active. A warning's stays while it may return, so that it notifies once.
+
+        With no `now`, as in a report, nothing is old.
+        """
+        return self.severity or ("warning" if self.latest.held and (now is None or self.is_current(now)) else None)
+
+    def alerts(self, now: int | None) -> tuple[Severity, ...]:
+        """The active ones. A warning stays beside the critical alert that it grew into, or it would read as over."""
+        if (severity := self.alert_severity(now)) == "critical" and self.latest.warned:
+            return "critical", "warning"
+        return (severity,) if severity else ()
 
     def as_of(self, now: int) -> Self:
         """Only what is wrong now fires. An incident of a backlog, or of a service that has stopped, is merely open."""

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from perfward.detection.protocol import Signal
 from perfward.fleet.alert_text import alert_text
 from perfward.fleet.status import DaemonStatus
-from perfward.model.verdict import Verdict
+from perfward.model.verdict import Severity, Verdict
 from perfward.service.advice.throughput import worded
 from perfward.service.snapshot import ServiceSnapshot
 from perfward.service.summary import FoundShift
@@ -89,7 +89,9 @@ PER_SERVICE = (
         if name == own.reported_as and not own.counts_work
         for metric in _figures(own)
     ),
-    PerService("perfward_anomaly_firing", "1 while the service's alert fires.", lambda s, _: s.firing),
+    PerService(
+        "perfward_anomaly_firing", "1 while the service's incident fires, whatever its severity.", lambda s, _: s.firing
+    ),
     PerService(
         "perfward_last_window_timestamp_seconds", "The last window's start.", lambda s, _: s.latest.start / 1000
     ),
@@ -149,31 +151,47 @@ DETAILS = (
 )
 
 
-EVENT_MEMBER = (
-    "perfward_event_member",
-    "1 for a firing service that is part of an event, with the alert that notifies for it: event or own.",
+ALERT_SEVERITY = (
+    "perfward_alert_severity",
+    "0 with no alert, 1 for a warning, also while it has subsided, 2 if critical, 3 if critical after a warning.",
 )
-EVENT_INFO = ("perfward_event_info", "The number of members of each event that fires, with the first, and in words.")
-ALERT_INFO = ("perfward_alert_info", "1 while the alert fires, with its text.")
+_WEIGHTS = {"warning": 1.0, "critical": 2.0}
+_NOTIFIER = "with the alert that notifies for it: event or own."
+EVENT_MEMBERS: dict[Severity | None, tuple[str, str]] = {
+    None: ("perfward_event_member", f"1 for a firing service that is part of an event, {_NOTIFIER}"),
+    "critical": ("perfward_event_page", f"1 for a critical alert that is part of an event, {_NOTIFIER}"),
+    "warning": ("perfward_event_warning", f"1 for a warning that is part of an event, {_NOTIFIER}"),
+}
+EVENT_INFO = ("perfward_event_info", "The number of members of each active event, with the first, and in words.")
+ALERT_INFO = ("perfward_alert_info", "1 while an alert is active, with its text.")
+OF_ALERTS = (ALERT_SEVERITY, *EVENT_MEMBERS.values(), EVENT_INFO, ALERT_INFO)
 
 
-def _alert_lines(status: DaemonStatus, firing: dict[str, tuple[ServiceSnapshot, str]]) -> list[str]:
-    """`firing` has this daemon's firing services, with their labels."""
-    members, infos, texts = (
-        [f"# HELP {name} {text}\n# TYPE {name} gauge\n"] for name, text in (EVENT_MEMBER, EVENT_INFO, ALERT_INFO)
-    )
+def _alert_lines(status: DaemonStatus, services: list[tuple[ServiceSnapshot, str]]) -> list[str]:
+    """`services` are this daemon's, with their labels."""
+    lines = {name: [f"# HELP {name} {text}\n# TYPE {name} gauge\n"] for name, text in OF_ALERTS}
+
+    def add(metric: tuple[str, str], labels: str, value: float = 1.0) -> None:
+        lines[metric[0]].append(f"{metric[0]}{{{labels}}} {float(value)}\n")
+
+    active: dict[str, tuple[ServiceSnapshot, str]] = {}
+    for service, label in services:
+        if alerts := status.alerts(service):
+            active[service.name] = service, label
+        add(ALERT_SEVERITY, label, sum(map(_WEIGHTS.__getitem__, alerts)))
     about_event: dict[str, str] = {}
-    for event in status.events() if firing else ():
-        if voices := [(name, voice) for name, voice in event.voices().items() if name in firing]:
-            for name, voice in voices:
-                members.append(f'{EVENT_MEMBER[0]}{{{firing[name][1]},event="{event.id}",notified_by="{voice}"}} 1.0\n')
-            about_event |= dict.fromkeys(dict(voices), summary := event.summary())
-            about = _labels(("first", "summary"), (event.names[0], summary))
-            infos.append(f'{EVENT_INFO[0]}{{event="{event.id}"{about}}} {float(len(event.members))}\n')
-    for name, (service, label) in firing.items():
+    for event in status.events() if active else ():
+        voices = [(m, *own) for key, m in EVENT_MEMBERS.items() for own in event.voices(key).items()]
+        if voices := [(metric, name, voice) for metric, name, voice in voices if name in active]:
+            summary, about = event.summary(), f'event="{event.id}"'
+            for metric, name, voice in voices:
+                add(metric, f'{active[name][1]},{about},notified_by="{voice}"')
+                about_event.setdefault(name, summary)
+            add(EVENT_INFO, about + _labels(("first", "summary"), (event.names[0], summary)), len(event.members))
+    for name, (service, label) in active.items():
         if text := alert_text(service, about_event.get(name)):
-            texts.append(f"{ALERT_INFO[0]}{{{label}{_labels(('summary', 'alert_description'), text)}}} 1.0\n")
-    return members + infos + texts
+            add(ALERT_INFO, label + _labels(("summary", "alert_description"), text))
+    return [line for own in lines.values() for line in own]
 
 
 def service_lines(status: DaemonStatus) -> bytes:
@@ -189,7 +207,7 @@ def service_lines(status: DaemonStatus) -> bytes:
         for service, verdict, label in judged:
             for values, value in samples(service, verdict):
                 lines.append(f"{name}{{{label}{_labels(names, values)}}} {float(value)}\n")
-    lines += _alert_lines(status, {service.name: (service, label) for service, _, label in judged if service.firing})
+    lines += _alert_lines(status, [(service, label) for service, _, label in judged])
     return "".join(lines).encode()
 
 
