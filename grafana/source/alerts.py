@@ -21,8 +21,9 @@ ALERTMANAGER_ONLY = ("PerfwardEvent", "PerfwardEventMember")
 
 # A second query lends its labels to the text, and is no part of the alert's identity. It falls back on the
 # alert's own query, because Grafana takes a rule to have no data if any of its queries has none.
-TEXT = per_service(current("perfward_alert_info"))
-HELD_TEXT = f"max_over_time(timestamp({per_service('perfward_alert_info')})[15m:15s])"
+# A service's two severities share one text.
+TEXT = per_service(current("perfward_alert_info"), "severity")
+HELD_TEXT = f"max_over_time(timestamp({per_service('perfward_alert_info', 'severity')})[15m:15s])"
 TEXT_LABELS = "(summary, alert_description)"
 LAST_TEXT = f"topk without {TEXT_LABELS} (1, {TEXT} or ignoring {TEXT_LABELS} {HELD_TEXT})"
 LENT = "{{ with $values.C.Labels.%s }}{{ . }}{{ else }}%s{{ end }}"
@@ -55,7 +56,8 @@ def _rule(rule: dict[str, Any]) -> dict[str, Any]:
         {"refId": "B", "datasourceUid": "__expr__", "relativeTimeRange": {"from": 0, "to": 0}, "model": condition},
     ]
     if name == "PerfwardAnomaly":
-        data.append(_query("C", f"{LAST_TEXT} or ignoring {TEXT_LABELS} ({expression})"))
+        lent = f"({expression}) * ignoring (severity, summary, alert_description) group_left {TEXT_LABELS} {LAST_TEXT}"
+        data.append(_query("C", f"{lent} or ignoring {TEXT_LABELS} ({expression})"))
         annotations["summary"] = LENT % ("summary", NO_SUMMARY)
         annotations["description"] = LENT % ("alert_description", NO_DESCRIPTION)
     data.append(_query("D", f"({expression}) * on () group_left (url) ({DAEMON})"))

@@ -51,35 +51,40 @@ def shifts(signal: str, metric: str) -> Json:
     )
 
 
+def firing(title: str, condition: str, empty: str) -> Json:
+    listed = top(f"{CAUSES} and on (service) {each(condition)} or on (service) {each(condition)} > bool 0")
+    about = "Services that fire with this severity, and what was wrong when it first showed."
+    return table(title, about, {"firing": (listed, "bool_yes_no")}, empty, width=24, height=6)
+
+
 NO_REQUESTS = "No request window has been judged"
 SLOWDOWN = f"{each('perfward_latency_seconds')} / ({each('perfward_expected_latency_seconds')} > 0)"
 SLOWEST = top(SLOWDOWN)
 CAUSES = each("perfward_incident_info", "signal", "route", "summary")
 SHARE = f"{each('perfward_throughput')} / ({each('perfward_expected_throughput')} > 0)"
 WORST = f"bottomk({ROWS}, {SHARE})"
-FIRING = "perfward_anomaly_firing == 1"
+CRITICAL = "perfward_alert_severity >= 2"
+WARNING, SUBSIDED = (f"perfward_alert_severity == 1 and perfward_anomaly_firing == {fires}" for fires in (1, 0))
+SILENT, TRAPPED = "perfward_silent == 1", "perfward_trap == 1"
 LATE = "time() - perfward_last_window_timestamp_seconds > 4 * perfward_window_seconds + 120"
 RED, AMBER = thresholds("green", (1, "red")), thresholds("green", (1, "orange"))
 
 PANELS = [
-    stat("Services", "Watched by all daemons together.", count("perfward_window_seconds")),
-    stat("Firing", "They do worse than can be explained.", count(FIRING), thresholds=RED),
-    stat("Silent", "They were busy, and suddenly show no demand.", count("perfward_silent == 1"), thresholds=RED),
-    stat("No windows", "They have stopped sending windows.", count(LATE), thresholds=AMBER),
-    stat("Not judged", "They are warming up, idle or in maintenance.", count("perfward_unjudged")),
-    stat("In a trap", "A nearby configuration would be better.", count("perfward_trap == 1"), thresholds=AMBER),
-    table(
-        "Firing",
-        "Services whose alert fires, with what was wrong when it first showed.",
-        {"firing": (top(f"{CAUSES} or on (service) {each(FIRING)}"), "bool_yes_no")},
-        "No alert is firing",
-        width=24,
-    ),
+    stat("Services", "Watched by all daemons together.", count("perfward_window_seconds"), width=3),
+    stat("Critical", "Their users are hurt now.", count(CRITICAL), width=3, thresholds=RED),
+    stat("Warnings", "They do worse than can be explained, and can wait.", count(WARNING), width=3, thresholds=AMBER),
+    stat("Subsided", "Their warning stays open for a day, in case it returns.", count(SUBSIDED), width=3),
+    stat("Silent", "They were busy, and suddenly show no demand.", count(SILENT), width=3, thresholds=RED),
+    stat("No windows", "They have stopped sending windows.", count(LATE), width=3, thresholds=AMBER),
+    stat("Not judged", "They are warming up, idle or in maintenance.", count("perfward_unjudged"), width=3),
+    stat("In a trap", "A nearby configuration would be better.", count(TRAPPED), width=3, thresholds=AMBER),
+    firing("Critical", CRITICAL, "Nothing is critical"),
+    firing("Warnings", WARNING, "No warning is firing"),
     graph(
         "Services in trouble",
         "Many at once point to something that they share.",
-        {"firing": count(FIRING), "silent": count("perfward_silent == 1"), "no windows": count(LATE)},
-        overrides=[override("firing", color=fixed("red"))],
+        {"critical": count(CRITICAL), "warning": count(WARNING), "silent": count(SILENT), "no windows": count(LATE)},
+        overrides=[override("critical", color=fixed("red")), override("warning", color=fixed("orange"))],
         min=0,
         decimals=0,
     ),

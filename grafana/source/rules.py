@@ -4,7 +4,7 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
-from grafana.source.series import LAST_WINDOW, current, per_service
+from grafana.source.series import LAST_WINDOW, current, pages, per_service, warnings
 
 # For an alert whose daemon gives no text.
 NO_SUMMARY = "{{ $labels.service }} does worse than its configuration and workload explain"
@@ -20,6 +20,8 @@ def render() -> str:
     return template.render(
         current=current,
         per_service=per_service,
+        pages=pages,
+        warnings=warnings,
         LAST_WINDOW=LAST_WINDOW,
         NO_SUMMARY=NO_SUMMARY,
         NO_DESCRIPTION=NO_DESCRIPTION,

@@ -18,3 +18,13 @@ def per_service(series: str, *dropped: str) -> str:
     """Under the service's own name and namespace, whichever worker exports it, and with all its other labels."""
     labels = ", ".join(("instance", "pod", "exported_service", "exported_namespace", *dropped))
     return f"max without ({labels}) ({restored(restored(series, 'service'), 'namespace')})"
+
+
+def pages(series: str, *dropped: str) -> str:
+    """For each service, as critical unless `routing` has given it another severity."""
+    return f'label_replace({per_service(series, *dropped)}, "severity", "critical", "severity", "")'
+
+
+def warnings(series: str, *dropped: str) -> str:
+    """For each service, as a warning whatever `routing` says."""
+    return f'label_replace({per_service(series, *dropped, "severity")}, "severity", "warning", "", "")'

@@ -75,10 +75,10 @@ STEPS = chosen("perfward_action_timestamp_seconds", "max_over_time({}[$__range])
 PANELS = [
     stat(
         "Alert",
-        "Whether the service's alert fires.",
-        its("anomaly_firing"),
-        mappings=words("Quiet", "Firing"),
-        thresholds=thresholds("green", (1, "red")),
+        "A warning that has subsided stays open for a day, in case it returns.",
+        f"clamp_max({its('alert_severity')}, 2) + {its('anomaly_firing')}",
+        mappings=words("Quiet", "Subsided", "Warning", "Critical"),
+        thresholds=thresholds("green", (1, "text"), (2, "orange"), (3, "red")),
     ),
     stat("Latency", "The mean time of a request in the last window.", its("latency_seconds"), "s"),
     stat("Throughput", "Completed work, or requests, per second in the last window.", its("throughput")),
@@ -165,7 +165,8 @@ PANELS = [
 ]
 
 ANNOTATIONS = [
-    annotation("Alert", "red", f"{its('anomaly_firing')} == 1", at_value=False),
+    annotation("Critical", "red", f"{its('alert_severity')} >= 2", at_value=False),
+    annotation("Warning", "light-orange", f"{its('alert_severity')} * {its('anomaly_firing')} == 1", at_value=False),
     annotation("Configuration change", "yellow", its("config_change_timestamp_seconds", "change"), "change"),
     annotation("Changepoint", "purple", its("shift_timestamp_seconds")),
     annotation("Latency changepoint", "orange", its("latency_shift_timestamp_seconds")),

@@ -37,6 +37,8 @@ STORIES = {
         (6, {"health": 0.4, "config": {"release": "1.1"}, **SLOW}),
     ],
     **{name: [(2 * DAY, {}), (2 * DAY + 26, {"health": 0.96})] for name in ("slower", "slower too")},
+    "mild": [(DAY, {}), (4, {"health": 0.8})],
+    "subsided": [(DAY, {}), (3, {"health": 0.8}), (3, {})],
     "silent": [(30, {}), (3, {"offered": 0})],
     "new": [(2, {})],
     "back`tick": [(10, {})],
@@ -167,6 +169,8 @@ def prometheus(small, broker, tmp_path_factory):
 def shown_for(target):
     """The services for which a query of the service dashboard must have data."""
     query = target["expr"]
+    if "alert_severity" in query and query.endswith("== 1"):
+        return ["mild"]
     return [WEB] if OF_REQUESTS.search(query) else [SERVICE] if OF_THROUGHPUT.search(query) else [SERVICE, WEB]
 
 
@@ -212,12 +216,14 @@ def test_the_panels_show_the_chosen_service_alone_and_count_the_fleet(prometheus
     def value(board, title, service=SERVICE):
         return float(first_query(prometheus, board, title, service)[0]["value"][1])
 
-    assert value("service", "Alert") == 1
+    assert value("service", "Alert") == 3
     assert value("service", "Of expected") == pytest.approx(0.4, abs=0.05)
     assert value("service", "Last throughput shift") == pytest.approx(-0.04, abs=0.01)
     assert value("service", "Last latency shift", WEB) == pytest.approx(0.16, abs=0.05)
     assert value("fleet", "Slowest against expectation") > 2
-    counts = {"Services": len(STORIES) + 3, "Firing": 2, "Silent": 1, "No windows": 1, "Not judged": 2, "In a trap": 2}
+    assert [value("service", "Alert", name) for name in ("mild", "subsided", "slower")] == [2, 1, 0]
+    counts = {"Services": len(STORIES) + 3, "Silent": 1, "No windows": 1, "Not judged": 2, "In a trap": 2}
+    counts |= {"Critical": 2, "Warnings": 1, "Subsided": 1}
     eventually(lambda: {title: value("fleet", title) for title in counts} == counts, counts)  # a scrape may time out
 
 
@@ -225,9 +231,9 @@ def test_the_tables_and_the_alert_give_each_incidents_cause(prometheus):
     def causes(series):
         return {one["metric"]["service"]: one["metric"]["summary"] for one in series}
 
-    table = next(p for p in DASHBOARDS["fleet"]["panels"] if (p["title"], p["type"]) == ("Firing", "table"))
-    listed = causes(answered(prometheus, table["targets"][0]))
-    assert set(listed) == {SERVICE, WEB}
+    tables = {p["title"]: p["targets"][0] for p in DASHBOARDS["fleet"]["panels"] if p["type"] == "table"}
+    listed, warnings = (causes(answered(prometheus, tables[title])) for title in ("Critical", "Warnings"))
+    assert (set(listed), set(warnings)) == ({SERVICE, WEB}, {"mild"})
     assert re.fullmatch(r"throughput [\d.]+ a second against [\d.]+ a second expected.*", listed[SERVICE])
     assert re.fullmatch(r"latency \d+ ms against [\d.]+ ms expected.* POST /pay, since release 1.1", listed[WEB])
     (own,) = first_query(prometheus, "service", "Cause", WEB)
@@ -235,7 +241,11 @@ def test_the_tables_and_the_alert_give_each_incidents_cause(prometheus):
 
     alert, _, lender, _ = (part["model"] for part in ALERTS["PerfwardAnomaly"]["data"])
     lent = answered(prometheus, lender)
-    assert causes(lent) == {name: f"{name}: {summary}" for name, summary in listed.items()}
+    texts = causes(lent)
+    assert texts.pop("subsided").startswith("subsided: subsided; it was throughput ")
+    assert texts == {name: f"{name}: {summary}" for name, summary in (listed | warnings).items()}
+    severities = {(one["metric"]["service"], one["metric"]["severity"]) for one in lent}
+    assert severities >= {(SERVICE, "critical"), (WEB, "critical"), ("mild", "warning"), ("subsided", "warning")}
     for series in answered(prometheus, alert):  # Grafana pairs them if the one's labels include the other's
         assert sum(series["metric"].items() <= one["metric"].items() for one in lent) == 1
 

@@ -255,10 +255,10 @@ tests:
   - name: an event is one alert for each team, and its members' alerts only inhibit
     interval: 1m
     input_series:
-      - {series: 'perfward_event_member{service="a", instance="1", team="x", event="e", notified_by="event"}', values: '_ 1 1 stale'}
-      - {series: 'perfward_event_member{service="b", instance="2", team="x", event="e", notified_by="event"}', values: '_ 1 1 stale'}
-      - {series: 'perfward_event_member{service="c", instance="2", team="y", event="e", notified_by="event"}', values: '_ 1 1 stale'}
-      - {series: 'perfward_event_member{service="d", instance="2", team="z", event="e", notified_by="own"}', values: '_ 1 1 stale'}
+      - {series: 'perfward_event_page{service="a", instance="1", team="x", event="e", notified_by="event"}', values: '_ 1 1 stale'}
+      - {series: 'perfward_event_page{service="b", instance="2", team="x", event="e", notified_by="event"}', values: '_ 1 1 stale'}
+      - {series: 'perfward_event_page{service="c", instance="2", team="y", event="e", notified_by="event"}', values: '_ 1 1 stale'}
+      - {series: 'perfward_event_page{service="d", instance="2", team="z", event="e", notified_by="own"}', values: '_ 1 1 stale'}
     promql_expr_test:
       - {eval_time: 0m, expr: 'ALERTS{alertname=~"PerfwardEvent.*"}', exp_samples: []}
       - eval_time: 1m

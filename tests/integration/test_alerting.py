@@ -1,20 +1,23 @@
 """From windows in Kafka to a webhook, through real Prometheus and Alertmanager, with the shipped rules."""
 
+import json
 import re
 import time
+from itertools import product
 from pathlib import Path
 
 import pytest
 import yaml
 
+from perfward.demo.web_service import USUAL, State, WebService
 from perfward.web.metrics import PER_DAEMON
 from perfward.web.runbook import runbook_html
-from perfward.web.service_metrics import ALERT_INFO, DETAILS, EVENT_INFO, EVENT_MEMBER, PER_SERVICE
+from perfward.web.service_metrics import DETAILS, OF_ALERTS, PER_SERVICE
 from tests.support.alerting import SHIPPED, anomalies, monitoring
 from tests.support.kafka import Deployment
-from tests.support.processes import ROOT, eventually
+from tests.support.processes import HTTP, ROOT, eventually
 from tests.support.prometheus import promtool
-from tests.support.simulated import WINDOW, as_line, shop_windows
+from tests.support.simulated import EPOCH, WINDOW, as_line, shop_windows
 
 RULES = yaml.safe_load((SHIPPED / "rules.yml").read_text())["groups"][0]["rules"]
 OF_EVENTS = {"PerfwardEvent": ["fleet_url"], "PerfwardEventMember": []}  # their links
@@ -56,6 +59,62 @@ def test_a_fault_reaches_a_webhook_and_so_does_its_end(broker, bundle, start, tm
     )
 
 
+# Each service's slowdowns, by windows from now. The first three warn together, and so do the next, with a page.
+STORIES = {
+    **{name: {range(10, 20): 1.5} for name in ("cart", "orders")},
+    "stock": {range(10, 20): 1.5, range(45, 60): 1.5, range(60, 65): 4},
+    **{name: {range(47, 65): 1.5} for name in ("ads", "feed")},
+    "login": {range(48, 65): 4},
+    "alone": {range(20): 1.5, range(40, 55): 1.5, range(55, 65): 4},
+}
+
+
+def test_a_warning_notifies_once_and_each_escalation_pages(start, tmp_path):
+    (config := tmp_path / "c.yaml").write_text(json.dumps({"limits": {"max_future": "1d"}}))
+    daemon, now = start("--config", config, "--state", tmp_path / "state").ready(), int(time.time()) * 1000
+    services = {name: WebService(name, 1) for name in STORIES}
+
+    def send(first, end):
+        lines = []
+        for i, name in product(range(first, end), STORIES):
+            state = next((State(slower={"*": by}) for span, by in STORIES[name].items() if i in span), USUAL)
+            window = services[name].window(EPOCH + (400 + i) * WINDOW, {}, state)
+            lines.append(as_line(window | {"start": now + i * WINDOW}))
+        assert daemon.post(lines).json()["accepted"] == len(lines)
+
+    def told(count):
+        """Since the last call. It waits for longer than a group does, in case there is one too many."""
+        eventually(lambda: len(news()) >= count, f"{count} notifications")
+        time.sleep(2.5)
+        found, received[:] = sorted(news()), []
+        return found
+
+    def news():
+        ours = (alert for alert in received if alert["labels"]["alertname"] in ("PerfwardAnomaly", "PerfwardEvent"))
+        return [
+            (a["receiver"], a["status"], a["labels"]["severity"], a["labels"].get("service", "event")) for a in ours
+        ]
+
+    def summaries():
+        active = HTTP.get(f"{prometheus.url}/api/v1/alerts").json()["data"]["alerts"]
+        return [alert["annotations"]["summary"] for alert in active]
+
+    warned, paged = ("warnings", "firing", "warning"), ("on-call", "firing", "critical")
+    send(-400, 0)
+    with monitoring(tmp_path, daemon, shipped=True, wait="2s") as (prometheus, received):
+        send(0, 20)
+        assert told(2) == [(*warned, "alone"), (*warned, "event")]
+        send(20, 40)
+        eventually(lambda: sum("subsided" in text for text in summaries()) == 5, "four services and their event")
+        send(40, 55)
+        assert told(2) == [(*paged, "event"), (*warned, "event")]  # the second event's; the returns say nothing
+        send(55, 65)
+        assert told(2) == [(*paged, "alone"), (*paged, "stock")]
+        send(65, 130)
+        ended = [("on-call", "resolved", "critical", name) for name in ("alone", "event", "stock")]
+        assert told(4) == [*ended, ("warnings", "resolved", "warning", "alone")]
+
+
 def test_every_rule_fires_when_it_should_and_only_then():
     cases = sorted(Path(__file__).parent.glob("rules*_test.yml"))
     promtool("check", "config", SHIPPED / "prometheus.yml")
@@ -76,4 +135,4 @@ def test_every_rule_has_a_summary_a_description_and_a_runbook_entry():
 
 def test_the_manual_lists_the_metric_catalogue():
     listed = re.findall(r"^\| `(perfward_\w+)`", (ROOT / "docs/metrics.md").read_text(), re.MULTILINE)
-    assert listed == [name for name, *_ in (*PER_SERVICE, *DETAILS, EVENT_MEMBER, EVENT_INFO, ALERT_INFO, *PER_DAEMON)]
+    assert listed == [name for name, *_ in (*PER_SERVICE, *DETAILS, *OF_ALERTS, *PER_DAEMON)]

@@ -113,13 +113,13 @@ def test_a_page_reaches_its_team_with_its_own_name_figures_and_links(start, tmp_
             for name in (PAY, SEARCH, CALM):
                 (shown,) = ask(panel("service", "Latency", "stat").replace("${service:raw}", name))
                 assert float(shown["value"][1]) == latency[name]
-            counts = {title: ask(panel("fleet", title, "stat"))[0]["value"][1] for title in ("Services", "Firing")}
+            counts = {title: ask(panel("fleet", title, "stat"))[0]["value"][1] for title in ("Services", "Critical")}
             assert counts | {"late": ask(panel("fleet", "No windows", "stat"))[0]["value"][1]} == {
                 "Services": "3",
-                "Firing": "2",
+                "Critical": "2",
                 "late": "0",
             }
-            assert sorted(s["metric"]["service"] for s in ask(panel("fleet", "Firing", "table"))) == [SEARCH, PAY]
+            assert sorted(s["metric"]["service"] for s in ask(panel("fleet", "Critical", "table"))) == [SEARCH, PAY]
             listed = DASHBOARDS["service"]["templating"]["list"][1]["query"].removeprefix("query_result")
             assert {series["metric"]["service"] for series in ask(listed)} == {PAY, SEARCH, CALM}
             alert, _, *lenders = (part["model"].get("expr") for part in ALERTS["PerfwardAnomaly"]["data"])

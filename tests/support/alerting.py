@@ -15,11 +15,11 @@ SHIPPED = ROOT / "connectors/prometheus"
 
 
 @contextmanager
-def monitoring(folder, daemon, scrapes=(), teams=(), shipped=False):
+def monitoring(folder, daemon, scrapes=(), teams=(), shipped=False, wait="8s"):
     """Gives Prometheus, and a list that the notified alerts are added to. `scrapes` are more jobs.
 
     Each of `teams` has a receiver for the alerts with that `team`. With no `daemon`, there is no shipped job.
-    With `shipped`, Alertmanager has the shipped routes and inhibition, with shorter waits.
+    With `shipped`, Alertmanager has the shipped routes and inhibition, with `wait` as its `group_wait`.
     """
     received, numbers, manager = [], count(), f"127.0.0.1:{free_port()}"
 
@@ -48,8 +48,9 @@ def monitoring(folder, daemon, scrapes=(), teams=(), shipped=False):
         routing = {"route": route, "receivers": receivers}
         if shipped:
             routing = yaml.safe_load((SHIPPED / "alertmanager.yml").read_text())
-            routing["route"] |= {"group_wait": "8s", "group_interval": "1s"}
-            routing["receivers"][0]["webhook_configs"] = [webhook]
+            routing["route"] |= {"group_wait": wait, "group_interval": "1s"}
+            for receiver in routing["receivers"]:
+                receiver["webhook_configs"] = [webhook] * (receiver["name"] != "nobody")
         (folder / "alertmanager.yml").write_text(json.dumps(routing))
         flags = ["--config.file=alertmanager.yml", "--storage.path=am", "--cluster.listen-address="]
         command = [program("prometheus-alertmanager", "prometheus-alertmanager"), *flags]

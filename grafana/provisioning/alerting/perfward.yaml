@@ -16,14 +16,24 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max without (instance, pod, exported_service, exported_namespace) (label_replace(label_replace( perfward_anomaly_firing
-          == 1 unless on (instance, service, exported_service) (perfward_last_window_timestamp_seconds < ignoring
-          (instance, pod) group_left () max without (instance, pod) (perfward_last_window_timestamp_seconds)) or
-          last_over_time(perfward_anomaly_firing[15m]) == 1 unless on (job, cluster, namespace, service, exported_service)
-          perfward_anomaly_firing unless ( last_over_time(perfward_last_window_timestamp_seconds[15m]) < on (job,
-          cluster, namespace, service, exported_service) group_left () max by (job, cluster, namespace, service,
-          exported_service) (last_over_time(perfward_last_window_timestamp_seconds[15m])) ), "service", "$1", "exported_service",
-          "(.+)"), "namespace", "$1", "exported_namespace", "(.+)"))
+        expr: label_replace(max without (instance, pod, exported_service, exported_namespace) (label_replace(label_replace(
+          perfward_anomaly_firing == 1 unless perfward_alert_severity == 1 unless on (instance, service, exported_service)
+          (perfward_last_window_timestamp_seconds < ignoring (instance, pod) group_left () max without (instance,
+          pod) (perfward_last_window_timestamp_seconds)) or last_over_time(perfward_anomaly_firing[15m]) == 1 unless
+          last_over_time(perfward_alert_severity[15m]) == 1 unless on (job, cluster, namespace, service, exported_service)
+          perfward_anomaly_firing unless ignoring (event, notified_by) ( last_over_time(perfward_last_window_timestamp_seconds[15m])
+          < on (job, cluster, namespace, service, exported_service) group_left () max by (job, cluster, namespace,
+          service, exported_service) (last_over_time(perfward_last_window_timestamp_seconds[15m])) ), "service",
+          "$1", "exported_service", "(.+)"), "namespace", "$1", "exported_namespace", "(.+)")), "severity", "critical",
+          "severity", "") or label_replace(max without (instance, pod, exported_service, exported_namespace, severity)
+          (label_replace(label_replace( perfward_alert_severity % 2 == 1 unless on (instance, service, exported_service)
+          (perfward_last_window_timestamp_seconds < ignoring (instance, pod) group_left () max without (instance,
+          pod) (perfward_last_window_timestamp_seconds)) or last_over_time(perfward_alert_severity[15m]) % 2 ==
+          1 unless on (job, cluster, namespace, service, exported_service) perfward_anomaly_firing unless ignoring
+          (event, notified_by) ( last_over_time(perfward_last_window_timestamp_seconds[15m]) < on (job, cluster,
+          namespace, service, exported_service) group_left () max by (job, cluster, namespace, service, exported_service)
+          (last_over_time(perfward_last_window_timestamp_seconds[15m])) ), "service", "$1", "exported_service",
+          "(.+)"), "namespace", "$1", "exported_namespace", "(.+)")), "severity", "warning", "", "")
         instant: true
         range: false
     - refId: B
@@ -42,21 +52,50 @@ groups:
         to: 0
       model:
         refId: C
-        expr: topk without (summary, alert_description) (1, max without (instance, pod, exported_service, exported_namespace)
-          (label_replace(label_replace(perfward_alert_info unless on (instance, service, exported_service) (perfward_last_window_timestamp_seconds
-          < ignoring (instance, pod) group_left () max without (instance, pod) (perfward_last_window_timestamp_seconds)),
-          "service", "$1", "exported_service", "(.+)"), "namespace", "$1", "exported_namespace", "(.+)")) or ignoring
-          (summary, alert_description) max_over_time(timestamp(max without (instance, pod, exported_service, exported_namespace)
-          (label_replace(label_replace(perfward_alert_info, "service", "$1", "exported_service", "(.+)"), "namespace",
-          "$1", "exported_namespace", "(.+)")))[15m:15s])) or ignoring (summary, alert_description) (max without
-          (instance, pod, exported_service, exported_namespace) (label_replace(label_replace( perfward_anomaly_firing
+        expr: (label_replace(max without (instance, pod, exported_service, exported_namespace) (label_replace(label_replace(
+          perfward_anomaly_firing == 1 unless perfward_alert_severity == 1 unless on (instance, service, exported_service)
+          (perfward_last_window_timestamp_seconds < ignoring (instance, pod) group_left () max without (instance,
+          pod) (perfward_last_window_timestamp_seconds)) or last_over_time(perfward_anomaly_firing[15m]) == 1 unless
+          last_over_time(perfward_alert_severity[15m]) == 1 unless on (job, cluster, namespace, service, exported_service)
+          perfward_anomaly_firing unless ignoring (event, notified_by) ( last_over_time(perfward_last_window_timestamp_seconds[15m])
+          < on (job, cluster, namespace, service, exported_service) group_left () max by (job, cluster, namespace,
+          service, exported_service) (last_over_time(perfward_last_window_timestamp_seconds[15m])) ), "service",
+          "$1", "exported_service", "(.+)"), "namespace", "$1", "exported_namespace", "(.+)")), "severity", "critical",
+          "severity", "") or label_replace(max without (instance, pod, exported_service, exported_namespace, severity)
+          (label_replace(label_replace( perfward_alert_severity % 2 == 1 unless on (instance, service, exported_service)
+          (perfward_last_window_timestamp_seconds < ignoring (instance, pod) group_left () max without (instance,
+          pod) (perfward_last_window_timestamp_seconds)) or last_over_time(perfward_alert_severity[15m]) % 2 ==
+          1 unless on (job, cluster, namespace, service, exported_service) perfward_anomaly_firing unless ignoring
+          (event, notified_by) ( last_over_time(perfward_last_window_timestamp_seconds[15m]) < on (job, cluster,
+          namespace, service, exported_service) group_left () max by (job, cluster, namespace, service, exported_service)
+          (last_over_time(perfward_last_window_timestamp_seconds[15m])) ), "service", "$1", "exported_service",
+          "(.+)"), "namespace", "$1", "exported_namespace", "(.+)")), "severity", "warning", "", "")) * ignoring
+          (severity, summary, alert_description) group_left (summary, alert_description) topk without (summary,
+          alert_description) (1, max without (instance, pod, exported_service, exported_namespace, severity) (label_replace(label_replace(perfward_alert_info
+          unless on (instance, service, exported_service) (perfward_last_window_timestamp_seconds < ignoring (instance,
+          pod) group_left () max without (instance, pod) (perfward_last_window_timestamp_seconds)), "service", "$1",
+          "exported_service", "(.+)"), "namespace", "$1", "exported_namespace", "(.+)")) or ignoring (summary, alert_description)
+          max_over_time(timestamp(max without (instance, pod, exported_service, exported_namespace, severity) (label_replace(label_replace(perfward_alert_info,
+          "service", "$1", "exported_service", "(.+)"), "namespace", "$1", "exported_namespace", "(.+)")))[15m:15s]))
+          or ignoring (summary, alert_description) (label_replace(max without (instance, pod, exported_service,
+          exported_namespace) (label_replace(label_replace( perfward_anomaly_firing == 1 unless perfward_alert_severity
           == 1 unless on (instance, service, exported_service) (perfward_last_window_timestamp_seconds < ignoring
           (instance, pod) group_left () max without (instance, pod) (perfward_last_window_timestamp_seconds)) or
-          last_over_time(perfward_anomaly_firing[15m]) == 1 unless on (job, cluster, namespace, service, exported_service)
-          perfward_anomaly_firing unless ( last_over_time(perfward_last_window_timestamp_seconds[15m]) < on (job,
-          cluster, namespace, service, exported_service) group_left () max by (job, cluster, namespace, service,
-          exported_service) (last_over_time(perfward_last_window_timestamp_seconds[15m])) ), "service", "$1", "exported_service",
-          "(.+)"), "namespace", "$1", "exported_namespace", "(.+)")))
+          last_over_time(perfward_anomaly_firing[15m]) == 1 unless last_over_time(perfward_alert_severity[15m])
+          == 1 unless on (job, cluster, namespace, service, exported_service) perfward_anomaly_firing unless ignoring
+          (event, notified_by) ( last_over_time(perfward_last_window_timestamp_seconds[15m]) < on (job, cluster,
+          namespace, service, exported_service) group_left () max by (job, cluster, namespace, service, exported_service)
+          (last_over_time(perfward_last_window_timestamp_seconds[15m])) ), "service", "$1", "exported_service",
+          "(.+)"), "namespace", "$1", "exported_namespace", "(.+)")), "severity", "critical", "severity", "") or
+          label_replace(max without (instance, pod, exported_service, exported_namespace, severity) (label_replace(label_replace(
+          perfward_alert_severity % 2 == 1 unless on (instance, service, exported_service) (perfward_last_window_timestamp_seconds
+          < ignoring (instance, pod) group_left () max without (instance, pod) (perfward_last_window_timestamp_seconds))
+          or last_over_time(perfward_alert_severity[15m]) % 2 == 1 unless on (job, cluster, namespace, service,
+          exported_service) perfward_anomaly_firing unless ignoring (event, notified_by) ( last_over_time(perfward_last_window_timestamp_seconds[15m])
+          < on (job, cluster, namespace, service, exported_service) group_left () max by (job, cluster, namespace,
+          service, exported_service) (last_over_time(perfward_last_window_timestamp_seconds[15m])) ), "service",
+          "$1", "exported_service", "(.+)"), "namespace", "$1", "exported_namespace", "(.+)")), "severity", "warning",
+          "", ""))
         instant: true
         range: false
     - refId: D
@@ -66,15 +105,26 @@ groups:
         to: 0
       model:
         refId: D
-        expr: (max without (instance, pod, exported_service, exported_namespace) (label_replace(label_replace( perfward_anomaly_firing
-          == 1 unless on (instance, service, exported_service) (perfward_last_window_timestamp_seconds < ignoring
-          (instance, pod) group_left () max without (instance, pod) (perfward_last_window_timestamp_seconds)) or
-          last_over_time(perfward_anomaly_firing[15m]) == 1 unless on (job, cluster, namespace, service, exported_service)
-          perfward_anomaly_firing unless ( last_over_time(perfward_last_window_timestamp_seconds[15m]) < on (job,
-          cluster, namespace, service, exported_service) group_left () max by (job, cluster, namespace, service,
-          exported_service) (last_over_time(perfward_last_window_timestamp_seconds[15m])) ), "service", "$1", "exported_service",
-          "(.+)"), "namespace", "$1", "exported_namespace", "(.+)"))) * on () group_left (url) (topk(1, max by (url)
-          (perfward_web_info or on () last_over_time(perfward_web_info[1h]))) or on () vector(1))
+        expr: (label_replace(max without (instance, pod, exported_service, exported_namespace) (label_replace(label_replace(
+          perfward_anomaly_firing == 1 unless perfward_alert_severity == 1 unless on (instance, service, exported_service)
+          (perfward_last_window_timestamp_seconds < ignoring (instance, pod) group_left () max without (instance,
+          pod) (perfward_last_window_timestamp_seconds)) or last_over_time(perfward_anomaly_firing[15m]) == 1 unless
+          last_over_time(perfward_alert_severity[15m]) == 1 unless on (job, cluster, namespace, service, exported_service)
+          perfward_anomaly_firing unless ignoring (event, notified_by) ( last_over_time(perfward_last_window_timestamp_seconds[15m])
+          < on (job, cluster, namespace, service, exported_service) group_left () max by (job, cluster, namespace,
+          service, exported_service) (last_over_time(perfward_last_window_timestamp_seconds[15m])) ), "service",
+          "$1", "exported_service", "(.+)"), "namespace", "$1", "exported_namespace", "(.+)")), "severity", "critical",
+          "severity", "") or label_replace(max without (instance, pod, exported_service, exported_namespace, severity)
+          (label_replace(label_replace( perfward_alert_severity % 2 == 1 unless on (instance, service, exported_service)
+          (perfward_last_window_timestamp_seconds < ignoring (instance, pod) group_left () max without (instance,
+          pod) (perfward_last_window_timestamp_seconds)) or last_over_time(perfward_alert_severity[15m]) % 2 ==
+          1 unless on (job, cluster, namespace, service, exported_service) perfward_anomaly_firing unless ignoring
+          (event, notified_by) ( last_over_time(perfward_last_window_timestamp_seconds[15m]) < on (job, cluster,
+          namespace, service, exported_service) group_left () max by (job, cluster, namespace, service, exported_service)
+          (last_over_time(perfward_last_window_timestamp_seconds[15m])) ), "service", "$1", "exported_service",
+          "(.+)"), "namespace", "$1", "exported_namespace", "(.+)")), "severity", "warning", "", "")) * on () group_left
+          (url) (topk(1, max by (url) (perfward_web_info or on () last_over_time(perfward_web_info[1h]))) or on
+          () vector(1))
         instant: true
         range: false
     for: 0s

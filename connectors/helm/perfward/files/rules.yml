@@ -7,17 +7,29 @@ groups:
   - name: perfward
     rules:
       - alert: PerfwardAnomaly
+        # Critical, or a warning. A warning that has become critical is both; see alertmanager.yml beside this file.
         # While a service is exported by no worker, as in a restart, its last value holds for 15 minutes.
+        # A daemon that exports no severity is from before there were warnings, so all that it fires is critical.
         expr: |
-          max without (instance, pod, exported_service, exported_namespace) (label_replace(label_replace(
-            perfward_anomaly_firing == 1 unless on (instance, service, exported_service) (perfward_last_window_timestamp_seconds < ignoring (instance, pod) group_left () max without (instance, pod) (perfward_last_window_timestamp_seconds))
+          label_replace(max without (instance, pod, exported_service, exported_namespace) (label_replace(label_replace(
+            perfward_anomaly_firing == 1 unless perfward_alert_severity == 1 unless on (instance, service, exported_service) (perfward_last_window_timestamp_seconds < ignoring (instance, pod) group_left () max without (instance, pod) (perfward_last_window_timestamp_seconds))
             or
-            last_over_time(perfward_anomaly_firing[15m]) == 1
+            last_over_time(perfward_anomaly_firing[15m]) == 1 unless last_over_time(perfward_alert_severity[15m]) == 1
             unless on (job, cluster, namespace, service, exported_service) perfward_anomaly_firing
-            unless (
+            unless ignoring (event, notified_by) (
               last_over_time(perfward_last_window_timestamp_seconds[15m]) < on (job, cluster, namespace, service, exported_service) group_left ()
               max by (job, cluster, namespace, service, exported_service) (last_over_time(perfward_last_window_timestamp_seconds[15m]))
-            ), "service", "$1", "exported_service", "(.+)"), "namespace", "$1", "exported_namespace", "(.+)"))
+            ), "service", "$1", "exported_service", "(.+)"), "namespace", "$1", "exported_namespace", "(.+)")), "severity", "critical", "severity", "")
+          or
+          label_replace(max without (instance, pod, exported_service, exported_namespace, severity) (label_replace(label_replace(
+            perfward_alert_severity % 2 == 1 unless on (instance, service, exported_service) (perfward_last_window_timestamp_seconds < ignoring (instance, pod) group_left () max without (instance, pod) (perfward_last_window_timestamp_seconds))
+            or
+            last_over_time(perfward_alert_severity[15m]) % 2 == 1
+            unless on (job, cluster, namespace, service, exported_service) perfward_anomaly_firing
+            unless ignoring (event, notified_by) (
+              last_over_time(perfward_last_window_timestamp_seconds[15m]) < on (job, cluster, namespace, service, exported_service) group_left ()
+              max by (job, cluster, namespace, service, exported_service) (last_over_time(perfward_last_window_timestamp_seconds[15m]))
+            ), "service", "$1", "exported_service", "(.+)"), "namespace", "$1", "exported_namespace", "(.+)")), "severity", "warning", "", "")
         labels:
           severity: &page '{{ or $labels.severity "critical" }}'
         annotations:
@@ -62,9 +74,28 @@ groups:
           runbook_url: '{{ with query "perfward_web_info or on () last_over_time(perfward_web_info[1h])" }}{{ first . | label "url" }}/runbook#perfwardanomaly{{ end }}'
 
       - alert: PerfwardEvent
-        # One for each set of labels among the members, so that every team's receiver is told. Group them by `event`.
+        # One for each severity and set of labels among the members, so that every receiver is told.
+        # Group them by `event` and `severity`.
         expr: |
-          max without (instance, pod, exported_service, exported_namespace, service, notified_by) (label_replace(label_replace(perfward_event_member{notified_by="event"} unless on (instance, service, exported_service) (perfward_last_window_timestamp_seconds < ignoring (instance, pod) group_left () max without (instance, pod) (perfward_last_window_timestamp_seconds)), "service", "$1", "exported_service", "(.+)"), "namespace", "$1", "exported_namespace", "(.+)"))
+          label_replace(max without (instance, pod, exported_service, exported_namespace, service, notified_by) (label_replace(label_replace(
+            perfward_event_page{notified_by="event"} unless on (instance, service, exported_service) (perfward_last_window_timestamp_seconds < ignoring (instance, pod) group_left () max without (instance, pod) (perfward_last_window_timestamp_seconds))
+            or
+            last_over_time(perfward_event_page{notified_by="event"}[15m]) and ignoring (event, notified_by) last_over_time(perfward_alert_severity[15m]) >= 2
+            unless on (job, cluster, namespace, service, exported_service) perfward_anomaly_firing
+            unless ignoring (event, notified_by) (
+              last_over_time(perfward_last_window_timestamp_seconds[15m]) < on (job, cluster, namespace, service, exported_service) group_left ()
+              max by (job, cluster, namespace, service, exported_service) (last_over_time(perfward_last_window_timestamp_seconds[15m]))
+            ), "service", "$1", "exported_service", "(.+)"), "namespace", "$1", "exported_namespace", "(.+)")), "severity", "critical", "severity", "")
+          or
+          label_replace(max without (instance, pod, exported_service, exported_namespace, service, notified_by, severity) (label_replace(label_replace(
+            perfward_event_warning{notified_by="event"} unless on (instance, service, exported_service) (perfward_last_window_timestamp_seconds < ignoring (instance, pod) group_left () max without (instance, pod) (perfward_last_window_timestamp_seconds))
+            or
+            last_over_time(perfward_event_warning{notified_by="event"}[15m]) and ignoring (event, notified_by) last_over_time(perfward_alert_severity[15m]) % 2 == 1
+            unless on (job, cluster, namespace, service, exported_service) perfward_anomaly_firing
+            unless ignoring (event, notified_by) (
+              last_over_time(perfward_last_window_timestamp_seconds[15m]) < on (job, cluster, namespace, service, exported_service) group_left ()
+              max by (job, cluster, namespace, service, exported_service) (last_over_time(perfward_last_window_timestamp_seconds[15m]))
+            ), "service", "$1", "exported_service", "(.+)"), "namespace", "$1", "exported_namespace", "(.+)")), "severity", "warning", "", "")
         labels:
           severity: *page
           service_severity: *page
@@ -78,8 +109,28 @@ groups:
 
       - alert: PerfwardEventMember
         # It is for nobody to read. It inhibits the service's alert or the event's; see alertmanager.yml beside this file.
+        # An event's warning never stands in for a service that is critical.
         expr: |
-          max without (instance, pod, exported_service, exported_namespace) (label_replace(label_replace(perfward_event_member unless on (instance, service, exported_service) (perfward_last_window_timestamp_seconds < ignoring (instance, pod) group_left () max without (instance, pod) (perfward_last_window_timestamp_seconds)), "service", "$1", "exported_service", "(.+)"), "namespace", "$1", "exported_namespace", "(.+)"))
+          label_replace(max without (instance, pod, exported_service, exported_namespace) (label_replace(label_replace(
+            perfward_event_page unless on (instance, service, exported_service) (perfward_last_window_timestamp_seconds < ignoring (instance, pod) group_left () max without (instance, pod) (perfward_last_window_timestamp_seconds))
+            or
+            last_over_time(perfward_event_page[15m]) and ignoring (event, notified_by) last_over_time(perfward_alert_severity[15m]) >= 2
+            unless on (job, cluster, namespace, service, exported_service) perfward_anomaly_firing
+            unless ignoring (event, notified_by) (
+              last_over_time(perfward_last_window_timestamp_seconds[15m]) < on (job, cluster, namespace, service, exported_service) group_left ()
+              max by (job, cluster, namespace, service, exported_service) (last_over_time(perfward_last_window_timestamp_seconds[15m]))
+            ), "service", "$1", "exported_service", "(.+)"), "namespace", "$1", "exported_namespace", "(.+)")), "severity", "critical", "severity", "")
+          or
+          label_replace(max without (instance, pod, exported_service, exported_namespace, severity) (label_replace(label_replace((
+            perfward_event_warning unless on (instance, service, exported_service) (perfward_last_window_timestamp_seconds < ignoring (instance, pod) group_left () max without (instance, pod) (perfward_last_window_timestamp_seconds))
+            or
+            last_over_time(perfward_event_warning[15m]) and ignoring (event, notified_by) last_over_time(perfward_alert_severity[15m]) % 2 == 1
+            unless on (job, cluster, namespace, service, exported_service) perfward_anomaly_firing
+            unless ignoring (event, notified_by) (
+              last_over_time(perfward_last_window_timestamp_seconds[15m]) < on (job, cluster, namespace, service, exported_service) group_left ()
+              max by (job, cluster, namespace, service, exported_service) (last_over_time(perfward_last_window_timestamp_seconds[15m]))
+            ))
+            unless (last_over_time(perfward_event_warning{notified_by="event"}[15m]) and ignoring (event, notified_by) last_over_time(perfward_alert_severity[15m]) >= 2), "service", "$1", "exported_service", "(.+)"), "namespace", "$1", "exported_namespace", "(.+)")), "severity", "warning", "", "")
         labels:
           severity: none
           service_severity: *page
