@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 _LINE = re.compile(r"^  (\d{4}-\d\d-\d\dT[\d:]+Z) +(\S+) +(anomaly|silence) ", re.MULTILINE)
+_ESCALATION = re.compile(r"^  \S+Z +(\S+) +anomaly .*; critical from (\S+Z)$", re.MULTILINE)
 WINDOW = 300
 
 
@@ -25,7 +26,10 @@ class Page(NamedTuple):
 
 
 def pages(output: str) -> list[Page]:
-    return [Page(int(datetime.fromisoformat(t).timestamp()), *rest) for t, *rest in _LINE.findall(output)]
+    """Pages and warnings, one for each incident: a warning that became critical is not listed again as a page."""
+    escalations = set(_ESCALATION.findall(output))
+    lines = (line for line in _LINE.findall(output) if (line[1], line[0]) not in escalations)
+    return sorted(Page(int(datetime.fromisoformat(t).timestamp()), *rest) for t, *rest in lines)
 
 
 def match(found: Sequence[Page], faults: Sequence[Fault]) -> tuple[dict[Fault, Page], list[Page]]:

@@ -48,10 +48,10 @@ def test_the_burn_rate_rules_page_for_a_fast_burn_and_not_for_a_slowdown_within_
     web.run(200)
     web.run(12, **fault)
     web.run(100)
-    (ours,), theirs = result(web).pages, result(web).burn_rate["s"]
+    (ours,), theirs = result(web).warnings if delay is None else result(web).pages, result(web).burn_rate["s"]
     assert ours.start >= web.time(488)
     if delay is None:
-        assert theirs == []
+        assert theirs == result(web).pages == []
     else:
         (time,) = theirs
         assert delay <= (time - web.time(488)) / WINDOW <= 10

@@ -58,7 +58,7 @@ def test_the_demo_tells_its_story_and_keeps_serving(repository, venv, start, tmp
     before_the_fault, after = demo.output().split("A fault.")
     assert "simulated" in before_the_fault
     assert (before_the_fault.count("No alert."), before_the_fault.count("ALERT")) == (5, 1)  # a bad release
-    assert (after.count("ALERT FIRING"), after.count("Alert resolved")) == (1, 1)
+    assert (after.count("ALERT FIRING, warning"), after.count("Warning subsided")) == (1, 1)
     assert "most suspect metric is db_query_ms" in after
     assert len({json.loads(line)["incident_id"] for line in demo.verdicts()} - {None}) == 2
     assert "simulated-shop" in demo.metric("perfward_p_value")

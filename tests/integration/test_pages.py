@@ -7,7 +7,7 @@ import time
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from perfward.demo.web_service import State
+from perfward.demo.web_service import USUAL, State, WebService
 from tests.support.fleet import ACCENTED, BEHIND_DATABASE, CANARY, HUNG, SLOW_ROUTE, STOPPED, fleet_lines
 from tests.support.processes import Daemon, clock_at, perfward, program
 from tests.support.request_windows import request_windows
@@ -113,8 +113,13 @@ def test_the_fleet_says_what_fires_and_since_when(page, estate):
     rows = {row.split("\t")[0]: row.split("\t")[1:] for row in page.locator(".fleet tbody tr").all_inner_texts()}
     assert len(rows) == 300
     assert set(list(rows)[:9]) == {HUNG, SLOW_ROUTE, CANARY, *BEHIND_DATABASE}
-    assert page.locator(".figures div").all_inner_texts()[:3] == ["9\nfiring", "0\nanomalous", "1\nstale"]
-    assert (rows[HUNG][0], rows[HUNG][2][:8]) == ("firing", "It hangs")
+    assert page.locator(".figures div").all_inner_texts()[:4] == [
+        "9\ncritical",
+        "0\nwarning",
+        "0\nanomalous",
+        "1\nstale",
+    ]
+    assert (rows[HUNG][0], rows[HUNG][2][:8]) == ("critical", "It hangs")
     assert 100 <= int(rows[SLOW_ROUTE][1].removesuffix(" min ago")) < 120
     assert (rows[STOPPED][0], rows[STOPPED][3]) == ("stale", "3 h old")
     assert page.locator("#events a").all_inner_texts() == [BEHIND_DATABASE[0], *sorted(BEHIND_DATABASE[1:])]
@@ -149,7 +154,7 @@ def test_a_service_leads_with_what_is_wrong_and_what_changed(page, estate):
     ]
     visit(page, estate, CANARY)
     assert "release 1.5.0 started beside 1.4.2" in page.inner_text("[data-part=lead]")
-    assert [row.split("\t")[:2] for row in page.locator(".cards tbody tr").all_inner_texts()] == [
+    assert [row.split("\t")[:2] for row in page.locator(".cards:not(.turns) tbody tr").all_inner_texts()] == [
         ["1.5.0", "fail canary"],
         ["1.4.2", "pass"],
     ]
@@ -194,6 +199,34 @@ def test_pages_fit_and_can_be_read(page, estate, size, scheme):
         assert (page.evaluate(ILLEGIBLE), page.evaluate("document.documentElement.scrollWidth")) == ([], size["width"])
 
 
+@pytest.mark.parametrize(("size", "scheme"), [(DESKTOP, "light"), (PHONE, "dark")])
+def test_critical_warning_and_subsided_services_are_told_apart(page, start, tmp_path, size, scheme):
+    stories = {
+        "a-subsided": {range(400, 410): 1.5},
+        "b-returned": {range(380, 390): 1.5, range(440, 450): 1.5},
+        "c-grown": {range(360, 372): 1.5, range(425, 440): 1.5, range(440, 450): 4},
+    }
+    first = int(time.time()) * 1000 - 450 * WINDOW
+    late = "from perfward.service import freshness; freshness.RECENT = 10**9"  # or a backlog's warning is not held
+    daemon = start("--state", tmp_path, patch=late).ready()
+    for name, story in stories.items():
+        web, states = WebService(name, 1), {i: State(slower={"*": by}) for span, by in story.items() for i in span}
+        windows = (web.window(EPOCH + i * WINDOW, {}, states.get(i, USUAL)) for i in range(450))
+        daemon.post([as_line(window | {"start": first + i * WINDOW}) for i, window in enumerate(windows)])
+    page.set_viewport_size(size)
+    page.emulate_media(color_scheme=scheme)
+    page.goto(daemon.url)
+    assert page.locator(".fleet .state").all_inner_texts() == ["critical", "warning", "subsided"]
+    assert page.evaluate(ILLEGIBLE) == []
+    chart = visit(page, daemon, "c-grown")
+    zoomed(chart, page.get_by_role("button", name="All", exact=True).click)
+    shades = [path.get_attribute("fill") for path in chart.locator(".firing_marks path").all()]
+    assert shades == ["var(--warn)", "var(--warn)", "var(--bad)"]
+    page.click("details.incident summary")
+    assert page.locator(".turns .state").all_inner_texts() == ["warning", "warning", "critical"]
+    assert (page.evaluate(ILLEGIBLE), page.evaluate("document.documentElement.scrollWidth")) == ([], size["width"])
+
+
 def test_the_check_of_legibility_finds_faults(page):
     page.set_content('<body style="background: #fff"><p style="color: #999; width: 20px; overflow-wrap: anywhere">word')
     assert page.evaluate(ILLEGIBLE) == ["faint: word", "broken: word"]
@@ -211,7 +244,7 @@ def test_pages_refresh_in_place_and_show_a_correction_at_once(page, start, tmp_p
     page.evaluate("scrollTo(0, 700)")
     daemon.post(windows[300:])
     page.clock.run_for(15_000)
-    expect(page.locator(".state.firing")).to_have_count(1)
+    expect(page.locator(".state.critical")).to_have_count(1)
     assert (page.input_value("input"), page.evaluate("document.activeElement.name")) == ("shop", "q")
     assert page.evaluate("scrollY") == pytest.approx(700, abs=80)
 
@@ -238,8 +271,10 @@ def test_the_report_opens_with_the_answer_and_loads_nothing(page, estate, bundle
     page.on("request", lambda request: requests.append(request.url))
     page.set_viewport_size(PHONE)
     page.goto(report.as_uri())
-    assert page.inner_text("h1") == "10 pages in 33 h"
-    assert page.locator("#answer .figures b").all_inner_texts()[::2] == ["50.4", "5"]
+    assert page.inner_text("h1") == "10 pages and 1 warning in 33 h"
+    figures = page.locator("#answer .figures div").all_inner_texts()
+    assert {"50.4\npages a week", "5\npages if each event counts once", "5.04\nwarnings a week"} <= set(figures)
+    assert page.locator("#warnings td.name").all_inner_texts() == [CANARY]
     assert page.locator("#answer td.name").first.inner_text() == SLOW_ROUTE
     assert "and perfward 9." in page.inner_text("#burn-rate")
     listed = page.locator("#pages td.name").all_inner_texts()
@@ -254,7 +289,7 @@ def test_every_service_that_ends_firing_is_drawn_in_a_report(page, tmp_path):
     (tmp_path / "w.jsonl").write_bytes(b"\n".join(map(as_line, windows)))
     assert perfward("replay", tmp_path / "w.jsonl", "--report", tmp_path / "r.html").returncode == 0
     page.goto((tmp_path / "r.html").as_uri())
-    assert page.locator("article h2").all_inner_texts()[20:] == ["z firing"]
+    assert page.locator("article h2").all_inner_texts()[20:] == ["z critical"]
     assert page.locator("#pages td.name").count() == 43
 
 

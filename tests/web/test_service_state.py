@@ -35,7 +35,7 @@ def test_a_small_difference_of_workload_is_not_blamed_and_a_setting_is_named(ser
 
 def test_maintenance_ends_a_hang_at_once_and_is_none_itself(service):
     service.run(4, offered=0)
-    assert said(service)[0] == "firing"
+    assert said(service)[0] == "critical"
     service.message(kind="maintenance", until=service.time(service.index + 100), by="on-call")
     assert said(service) == ("maintenance", ["Put in maintenance by on-call. No window has come since."])
     service.run(50)

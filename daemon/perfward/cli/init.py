@@ -13,11 +13,11 @@ from perfward.cli import prometheus_options as options
 from perfward.cli.options import progress
 
 if TYPE_CHECKING:
-    from perfward.fleet.backtest import Backtest
+    from perfward.fleet.backtest import Backtest, Notice
     from perfward.profiles.bundle import Bundle
     from perfward.profiles.latency_steps import RequestBundle
 
-SHOWN = 100  # pages; the report has all
+SHOWN = 100  # pages, and as many warnings; the report has all
 
 
 def init(
@@ -84,16 +84,24 @@ def _describe_bundle(bundle: Bundle | RequestBundle) -> str:
 
 def _print_backtest(result: Backtest) -> None:
     from perfward.model.times import timestamp
+
+    print(f"\nBacktest on the second half, from {timestamp(result.split)}.", end=" ")
+    _print_notices("Pages", result.pages, result)
+    _print_notices("Warnings", result.warnings, result)
+
+
+def _print_notices(title: str, notices: list[Notice], result: Backtest) -> None:
+    from perfward.model.times import timestamp
     from perfward.model.wording import duration
 
-    held_out, shown = result.held_out, result.pages[-SHOWN:]
-    earlier, width = len(result.pages) - len(held_out), max((len(page.service) for page in shown), default=0)
-    rate = f" in {result.weeks:.3g} service-weeks, or {result.per_week:.2f} a service-week"
-    print(f"\nBacktest on the second half, from {timestamp(result.split)}. Pages: {len(held_out)}{rate}.")
+    held_out, shown = result.held_out(notices), notices[-SHOWN:]
+    earlier, width = len(notices) - len(held_out), max((len(own.service) for own in shown), default=0)
+    rate = f"in {result.weeks:.3g} service-weeks, or {result.per_week(notices):.2f} a service-week"
+    print(f"{title}: {len(held_out)} {rate}.")
     if earlier:
         print(f"In the first half there would have been {earlier}.")
-    if len(shown) < len(result.pages):
+    if len(shown) < len(notices):
         print(f"The last {SHOWN}:")
-    for start, end, service, kind, what in shown:
-        length = "to the end" if end is None else f"for {duration(end - start)}"
-        print(f"  {timestamp(start)}  {service:{width}}  {kind} {length}: {what}")
+    for own in shown:
+        length = "to the end" if own.lasted is None else f"for {duration(own.lasted)}"
+        print(f"  {timestamp(own.start)}  {own.service:{width}}  {own.kind} {length}: {own.what}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import nullcontext
 from itertools import islice
@@ -20,7 +21,7 @@ from perfward.fleet.status import DaemonStatus
 from perfward.model.verdict import Verdict
 from perfward.startup import load_catalog
 from perfward.tables.files import atomic_write, open_input
-from perfward.wire.outcomes import Refusal
+from perfward.wire.outcomes import Glanced, Refusal
 from perfward.wire.verdicts_file import line_format
 from perfward.wire.windows_file import read_messages
 
@@ -56,12 +57,32 @@ def replay(
         with progress("Drawing the report"), atomic_write(report) as file:
             file.write(report_page(status, windows.name, backtest(status)).encode())
     counts = ", ".join(f"{count} {name}" for name, count in status.windows.most_common())
-    print(f"Services: {status.count()}. Windows: {counts}. Incidents: {incidents}.", file=sys.stderr)
+    print(f"Services: {status.count()}. Windows: {counts}. {incidents}", file=sys.stderr)
 
 
-def _judge(status: DaemonStatus, path: Path, decimal: str | None, write: Callable[[list[Verdict]], object]) -> int:
+class _Incidents:
+    """Counted as a backtest does, which would need the whole history."""
+
+    def __init__(self) -> None:
+        self._last: dict[str, Verdict] = {}  # each service's that fired
+        self._counts: Counter[str] = Counter()
+
+    def note(self, verdict: Verdict) -> None:
+        last, self._last[verdict.service] = self._last.get(verdict.service), verdict
+        if last is None or last.incident_id != verdict.incident_id:
+            self._counts.update(("Incidents", "Warnings" if verdict.severity == "warning" else "Pages"))
+        elif (last.severity, verdict.severity) == ("warning", "critical"):
+            self._counts["Pages"] += 1
+
+    def __str__(self) -> str:
+        return " ".join(f"{name}: {self._counts[name]}." for name in ("Incidents", "Pages", "Warnings"))
+
+
+def _judge(
+    status: DaemonStatus, path: Path, decimal: str | None, write: Callable[[list[Verdict]], object]
+) -> _Incidents:
     fleet, now, counts = status.fleets[0], time.time_ns() // 1_000_000, status.windows
-    incidents, done = 0, 0
+    incidents, done = _Incidents(), 0
     refused: list[InputError] = []
     with open_input(path) as file, progress("Replaying", path.stat().st_size or None) as update:
         lines = read_messages(path, file, [entry.model.space for entry in status.catalog.entries], decimal)
@@ -71,7 +92,12 @@ def _judge(status: DaemonStatus, path: Path, decimal: str | None, write: Callabl
             verdicts = [outcome for outcome in outcomes if type(outcome) is Verdict]
             write(verdicts)
             counts.update([verdict.status for verdict in verdicts])
-            incidents += sum([1 for verdict in verdicts if verdict.evidence])
+            for outcome in outcomes:
+                if (
+                    type(verdict := outcome.paged if type(outcome) is Glanced else outcome) is Verdict
+                    and verdict.firing
+                ):
+                    incidents.note(verdict)
             if len(verdicts) < len(outcomes):
                 status.tally(outcome for outcome in outcomes if type(outcome) is not Verdict)
                 for number, outcome in zip(numbers, outcomes, strict=True):

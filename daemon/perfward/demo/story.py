@@ -14,13 +14,15 @@ from perfward.demo.shop import SERVICE, Shop
 from perfward.demo.web_service import USUAL, State, WebService
 from perfward.measure.plan import Values
 from perfward.model.times import DAY, HOUR, read_time
-from perfward.model.verdict import Verdict
+from perfward.model.verdict import Severity, Verdict
 from perfward.model.wording import figure
 
 WINDOW = HOUR // 12
 CHECKOUT, CATALOG = "simulated-checkout", "simulated-catalog"
 BEFORE: Values = {"worker_threads": 32, "datasource_pool": 32, "ejb_pool": 32, "statement_cache": 32, "http2": "on"}
 AFTER: Values = BEFORE | {"datasource_pool": 8}
+
+COLOURS = {"critical": "red", "warning": "yellow"}
 
 Record = dict[str, object]
 
@@ -94,7 +96,7 @@ def scenes(cast: Cast, now: int) -> Iterator[tuple[Scene, list[list[Record]]]]:
 
 async def tell(cast: Cast, daemon: EmbeddedBackend, address: str, speed: float, say: Callable[[str], None]) -> None:
     """Never returns: after the story, the services go on in real time."""
-    firing: dict[str, bool] = {}
+    severities: dict[str, Severity | None] = {}
     next_start = 0
     say("[bold]perfward demo[/]: three [bold]simulated[/] services, at accelerated time. Ctrl-C stops it.")
     say(f"{CHECKOUT} and {CATALOG} send requests by route, and need no profiles.")
@@ -108,9 +110,9 @@ async def tell(cast: Cast, daemon: EmbeddedBackend, address: str, speed: float, 
             for verdict in await daemon.ingest(list(map(msgspec.json.encode, records))):
                 assert isinstance(verdict, Verdict)
                 verdicts.append(verdict)
-                if verdict.firing != firing.get(verdict.service, False):
-                    firing[verdict.service] = verdict.firing
-                    say(_alert_line(verdict))
+                if (verdict.severity or None) != (was := severities.get(verdict.service)):
+                    severities[verdict.service] = verdict.severity or None
+                    say(_alert_line(verdict, was))
             await asyncio.sleep(scene.seconds / len(moments) / speed)
         if not any(verdict.firing for verdict in verdicts):
             say(_quiet_line([verdict for verdict in verdicts if verdict.service == scene.about], scene))
@@ -130,8 +132,11 @@ def _figures(verdict: Verdict) -> str:
     return f"{verdict.throughput:.0f} requests/s against {verdict.expected:.0f} expected, p <= {verdict.p_value:.2g}"
 
 
-def _alert_line(verdict: Verdict) -> str:
-    label = "[bold red]ALERT FIRING[/]" if verdict.firing else "[bold green]Alert resolved[/]"
+def _alert_line(verdict: Verdict, was: Severity | None) -> str:
+    if verdict.severity:
+        label = f"[bold {COLOURS[verdict.severity]}]{'Now' if was else 'ALERT FIRING,'} {verdict.severity}[/]"
+    else:
+        label = f"[bold green]{'Warning subsided' if was == 'warning' else 'Alert resolved'}[/]"
     text = f"       {label} for {verdict.service} at {verdict.start[11:16]}: "
     if verdict.cause and verdict.service != SERVICE:
         return f"{text}{verdict.cause.summary}."

@@ -4,16 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from perfward.detection.protocol import Signal
 from perfward.drawing import THEMED, Spec, layer, moment, number, styled
-from perfward.model.verdict import Evidence
+from perfward.model.verdict import Evidence, Severity
 from perfward.service.series import Points
 from perfward.service.summary import ConfigChange, FoundShift
 
-Span = tuple[int, int | None]  # with no end while it lasts
+
+class Span(NamedTuple):
+    start: int
+    end: int | None  # null while it lasts
+    severity: Severity
+
 
 MOST_POINTS = 1200  # of a long history, and as many again around its incidents
 NEAR = 36  # windows either side of an incident's start and end
@@ -39,15 +45,15 @@ def timeline(
     axis = {"labelExpr": _worded(signal, "datum.value"), "tickCount": 3, "minExtent": 56, "maxExtent": 56}
     y = number("observed", scale={"zero": True}, axis=axis)
     expected = y | {"field": "expected"}
-    spans = [{"t": start, "end": end or last + window} for start, end in firing]
+    spans = [{"t": t, "end": end or max(last, t) + window, "severity": severity} for t, end, severity in firing]
+    shade = {"condition": {"test": "datum.severity == 'warning'", "value": THEMED.warn}, "value": THEMED.bad}
     marks = [{"t": change.time, "text": change.text} for change in changes]
     marks += [
         {"t": x.start, "text": f"shift {x.shift.change_percent:+.1f}%"} for x in shifts if x.shift.signal == signal.name
     ]
     triangle = {"shape": "triangle-down", "filled": True, "size": 130, "opacity": 1, "color": THEMED.change}
     layers = [
-        layer("rect", spans, {"color": THEMED.bad, "opacity": 0.16, **clip}, x=x, x2={"field": "end"})
-        | {"name": "firing"},
+        layer("rect", spans, {"opacity": 0.16, **clip}, x=x, x2={"field": "end"}, color=shade) | {"name": "firing"},
         layer("area", None, {"color": THEMED.band, "opacity": 0.55, **clip}, x=x, y=expected, y2={"field": "band"}),
         layer("line", None, {"color": THEMED.expected, "strokeWidth": 1, **clip}, x=x, y=expected),
         layer("line", None, {"color": THEMED.line, "strokeWidth": 1.6, "strokeCap": "round", **clip}, x=x, y=y),
@@ -131,7 +137,7 @@ def _thinned(points: Points, signal: type[Signal], firing: Sequence[Span]) -> Po
     size = -(-len(points) // MOST_POINTS)
     worse = np.nan_to_num(points["observed"] * (1 if signal.worse == "higher" else -1), nan=-np.inf)
     stretches = np.pad(worse, (0, -len(points) % size), constant_values=-np.inf).reshape(-1, size)
-    edges = [time for span in firing for time in span if time]
+    edges = [time for span in firing for time in (span.start, span.end) if time]
     near = np.searchsorted(points["start"], edges[-MOST_POINTS // (2 * NEAR) :])[:, None] + np.arange(-NEAR, NEAR)
     kept = np.r_[stretches.argmax(1) + size * np.arange(len(stretches)), near.ravel(), 0, len(points) - 1]
     return points.take(np.unique(np.clip(kept, 0, len(points) - 1)))

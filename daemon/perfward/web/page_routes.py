@@ -9,6 +9,7 @@ from aiohttp import web
 from perfward.errors import InputError, OperationError
 from perfward.fleet.selection import read_selectors
 from perfward.fleet.status import DaemonStatus
+from perfward.service.summary import Summary
 from perfward.web import answers, pages, script
 from perfward.web.gate_routes import GateRoutes
 from perfward.web.paging import Page
@@ -66,10 +67,14 @@ class PageRoutes:
 
         def listed() -> web.Response:
             found = (own for own in self._status.whole_fleet() if page.service in (None, own.name))
-            records = ((s.name, {"service": s.name, "labels": s.labels(), "firing": s.firing}) for s in found)
-            return page.listing(self._status, records)
+            return page.listing(self._status, ((own.name, self._record(own)) for own in found))
 
         return await asyncio.to_thread(listed)
+
+    def _record(self, service: Summary) -> dict[str, object]:
+        state = {"firing": service.firing, "severity": service.severity}
+        subsided = not service.firing and bool(self._status.alerts(service))
+        return {"service": service.name, "labels": service.labels(), **state, "subsided": subsided}
 
 
 def _html(page: str, status: int = 200) -> web.Response:

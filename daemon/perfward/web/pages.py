@@ -14,7 +14,8 @@ from markupsafe import Markup
 
 from perfward import __version__
 from perfward.fleet.backtest import WEEK, Backtest
-from perfward.fleet.events import Member, find_events
+from perfward.fleet.events import Event as FleetEvent
+from perfward.fleet.events import find_events, members_of
 from perfward.fleet.ledger import Event
 from perfward.fleet.selection import folded, has_labels
 from perfward.fleet.shared_shifts import shared_shifts
@@ -22,7 +23,8 @@ from perfward.fleet.status import DaemonStatus
 from perfward.model.times import DAY
 from perfward.model.wording import capitalised, duration, figure, short
 from perfward.service.advice.throughput import worded
-from perfward.service.summary import Summary
+from perfward.service.snapshot import ServiceSnapshot
+from perfward.service.summary import Opened, Summary
 from perfward.signals import declared
 from perfward.web import charts, script, service_state, service_view
 from perfward.web.runbook import runbook_html
@@ -91,7 +93,7 @@ def fleet_page(status: DaemonStatus, now: int, search: Search) -> str:
         if has_labels(labels, search.labels) and all(word in text for word in words):
             found.append(service)
     rows = _states(found, now)
-    shown = [row for row in rows if search.state in ("", row.state)]
+    shown = [row for row in rows if search.state in ("", row.state) or (search.state == "firing" and row.firing)]
     events = [event for event in status.events() if event.firing or event.start > now - 2 * DAY]
     menus = sorted(
         (name for name in choices if len(choices[name]) <= MAX_CHOICES), key=lambda n: (len(choices[n]) < 2, n)
@@ -106,7 +108,7 @@ def fleet_page(status: DaemonStatus, now: int, search: Search) -> str:
         menus={name: sorted(choices[name]) for name in dict.fromkeys([*menus[:MAX_FILTERS], *dict(search.labels)])},
         now=now,
         events=events,
-        in_event={name for event in events for name in event.voices()},
+        in_event={member.service for event in events for member in event.members if member.firing},
         shared=shared_shifts(services),
         steps=_steps(status, None),
     )
@@ -127,19 +129,21 @@ def runbook_page(status: DaemonStatus) -> str:
 
 
 def report_page(status: DaemonStatus, source: str, backtest: Backtest, notes: Sequence[str] = ()) -> str:
-    pages = Counter(page.service for page in backtest.pages)
-    rows = sorted(_states(status.services(), None), key=lambda row: (-pages[row.service.name], row.service.name))
-    drawn = [row for i, row in enumerate(rows) if i < MAX_DETAILED or row.state == "firing"]
+    pages, warnings = (Counter(own.service for own in notices) for notices in (backtest.pages, backtest.warnings))
+    rows = _states(status.services(), None)
+    rows.sort(key=lambda row: (-pages[row.service.name], -warnings[row.service.name], row.service.name))
+    drawn = [row for i, row in enumerate(rows) if i < MAX_DETAILED or row.firing]
     services = {service.name: service for service in status.services()}
-    incidents = ((s, incident) for s in services.values() for incident in s.history.incidents())
-    members = (Member(s.name, own.opened, round(1000 * s.latest.seconds), own.end is None) for s, own in incidents)
-    events = find_events(members, len(services))
+    events = _all_events(list(services.values()))
+    together = [sum(member.paged for member in event.members) for event in events]
     return _templates.get_template("report.html").render(
         status=status,
         source=source,
         result=backtest,
         weeks=(backtest.last - backtest.first) / WEEK,
         pages=pages,
+        warnings=warnings,
+        spared=sum(count - 1 for count in together if count),
         rows=rows,
         windows={name: service.history.state.windows for name, service in services.items()},
         views=[
@@ -151,6 +155,16 @@ def report_page(status: DaemonStatus, source: str, backtest: Backtest, notes: Se
         shared=shared_shifts(status.services()),
         notes=notes,
     )
+
+
+def _all_events(services: Sequence[ServiceSnapshot]) -> list[FleetEvent]:
+    members = []
+    for service in services:
+        opened = []
+        for own in service.history.incidents():
+            opened += [own.opened, *(Opened(time, time, own.opened.paged, [], "escalated") for time in own.escalations)]
+        members += members_of(service.name, opened, service.latest.seconds, service.firing)
+    return find_events(members, len(services))
 
 
 def _corrections(status: DaemonStatus, service: str) -> list[AuditEntry]:

@@ -25,7 +25,7 @@ from perfward.web.metrics import exposition
 from perfward.web.page_routes import PageRoutes
 from perfward.web.paging import Page
 from perfward.wire import records
-from perfward.wire.outcomes import AuditEntry, Outcome, Refusal
+from perfward.wire.outcomes import AuditEntry, Glanced, Outcome, Refusal
 
 MAX_BODY = 2**25
 MAX_LINES = 100_000
@@ -62,7 +62,18 @@ def _lines(request: web.Request, sent: bytes) -> list[tuple[int, bytes]]:
     return lines
 
 
-def _receipt(lines: list[int], outcomes: list[Outcome]) -> web.Response:
+def _firing(status: DaemonStatus, outcomes: list[Outcome]) -> list[str]:
+    firing = {}
+    for outcome in outcomes:
+        if isinstance(outcome, Verdict):
+            firing[outcome.service] = outcome.firing
+        elif isinstance(outcome, Glanced):  # it may have been firing already
+            service = status.summary(outcome.service)
+            firing[outcome.service] = bool(outcome.paged or (service and service.latest.firing))
+    return [name for name, fires in firing.items() if fires]
+
+
+def _receipt(lines: list[int], outcomes: list[Outcome], firing: list[str]) -> web.Response:
     counts = Counter(o.status if isinstance(o, Refusal) else "accepted" for o in outcomes)
     errors = (
         {"line": line, **msgspec.structs.asdict(outcome)}
@@ -71,7 +82,7 @@ def _receipt(lines: list[int], outcomes: list[Outcome]) -> web.Response:
     )
     answer = {
         **{status: counts[status] for status in ("accepted", "duplicate", "late", "rejected")},
-        "firing": [name for name, v in {o.service: o for o in outcomes if isinstance(o, Verdict)}.items() if v.firing],
+        "firing": firing,
         "corrections": [outcome for outcome in outcomes if isinstance(outcome, AuditEntry)],
         "errors": list(islice(errors, MAX_ERRORS)),
     }
@@ -172,7 +183,9 @@ class Routes:
             return answers.error(
                 404, "this daemon runs on Kafka, and takes only corrections here; send windows to its input topic"
             )
-        return await asyncio.to_thread(_receipt, [line for line, _ in lines], outcomes)
+        return await asyncio.to_thread(
+            lambda: _receipt([n for n, _ in lines], outcomes, _firing(self._status, outcomes))
+        )
 
     async def _pass_on(self, messages: Sequence[bytes]) -> list[Outcome] | None:
         """Null, with nothing sent, if one of them is a window."""

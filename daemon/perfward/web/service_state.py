@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
+from perfward.fleet.alert_text import times
 from perfward.model.times import timestamp
 from perfward.model.verdict import Verdict
 from perfward.model.wording import capitalised, duration, figure, sentence
@@ -12,7 +14,8 @@ from perfward.service.history import JUST_BEFORE, History, Incident
 from perfward.service.summary import Overruled, Silence, Summary
 from perfward.signals import declared
 
-STATES = ("firing", "anomalous", "stale", "unknown", "normal")
+FIRING = ("critical", "warning")
+STATES = (*FIRING, "anomalous", "stale", "subsided", "unknown", "normal")
 LATE = 3  # windows, and a minute, after which data is old
 OVERRULED = {
     "accept": "accepted",
@@ -34,11 +37,15 @@ class ServiceState(NamedTuple):
     silence: Silence | None
 
     @property
+    def firing(self) -> bool:
+        return self.state in FIRING
+
+    @property
     def harm(self) -> float:
         """Roughly the share of the service that is lost, so that signals can be sorted together."""
         verdict = self.verdict
-        if self.silence or self.state not in ("firing", "anomalous"):
-            return float(self.state == "firing")
+        if self.silence or self.state not in (*FIRING, "anomalous"):
+            return float(self.firing)
         losses = []
         for name, own in (verdict.signals or {}).items():
             signal, (low, high) = declared(name), sorted((own.observed, own.expected))
@@ -58,10 +65,12 @@ class ServiceState(NamedTuple):
         if self.state == "stale":
             then = "in an incident" if verdict.firing else verdict.status
             return f"No data for {duration(self.age or 0)}. It was {then} then."
+        if self.state == "subsided":
+            return "Its warning has subsided, and stays open for a day in case it returns."
         if self.state == "normal" and verdict.reason_code == "within_bound" and verdict.signals:
             name = max(verdict.signals, key=lambda name: (declared(name).unit == "seconds", -declared(name).rank))
             return sentence(declared(name).compared(verdict.signals[name].observed, verdict.signals[name].expected))
-        if self.state == "firing" and verdict.cause and verdict.reason_code == "loss":
+        if self.firing and verdict.cause and verdict.reason_code == "loss":
             return sentence(verdict.cause.summary)
         return verdict.reason
 
@@ -72,14 +81,17 @@ def state_of(service: Summary, now: int | None) -> ServiceState | None:
     if (verdict := latest.verdict) is None:
         return None
     silence = latest.silence if now is None or service.is_current(now) else None
-    end, late = latest.end, round(LATE * 1000 * latest.seconds) + 60_000
+    end, late = latest.known_until, round(LATE * 1000 * latest.seconds) + 60_000
     age = now - end if now is not None and now - end > late else None
     state: str = verdict.status
     since, pill = latest.onset if state == "anomalous" else None, ""
     if service.firing or silence:
-        state, since = "firing", silence.start if silence else latest.opened[-1].onset if latest.opened else None
+        state = "critical" if silence else service.severity or "critical"
+        since = silence.start if silence else latest.opened[-1].onset if latest.opened else None
     elif age is not None:
         state, since = "stale", end
+    elif state != "anomalous" and service.alert_severity(now):
+        state = "subsided"
     elif latest.corrected:
         state = "unknown" if latest.corrected.kind == "maintenance" else "normal"
         since, pill = None, _PILLS.get(latest.corrected.kind, "")
@@ -92,22 +104,40 @@ def state_of(service: Summary, now: int | None) -> ServiceState | None:
 
 def lead(own: ServiceState, history: History, incident: Incident | None) -> list[str]:
     """What is wrong, since when, how much, on which routes, and what changed just before. `incident` is the last."""
-    if own.state != "firing" or (since := own.since or (incident.start if incident else None)) is None:
+    if not own.firing or (since := own.since or (incident.start if incident else None)) is None:
         last = incident and incident.end and not history.latest.corrected
         return [own.words, *([f"Its last incident {ending(incident)}."] if incident and last else [])]
     window = round(1000 * history.latest.seconds)
-    lasted, cause = duration(history.latest.start + window - since), own.verdict.cause
+    age, cause = duration(history.latest.known_until - since), own.verdict.cause
     words = own.words.removesuffix(".")
     if cause and own.verdict.reason_code in ("loss", "loss_continues") and ", since " in words:
         words = words.rpartition(", since ")[0]  # the changes are told below, with their times
     routes = [route for route in cause.routes if route not in words] if cause else []
     also = f" {'Also' if cause and len(routes) < len(cause.routes) else 'Most affected'}: {', '.join(routes)}."
-    changes = incident.changes if incident and not own.silence else history.changes_before(since)
+    changes = incident.changes if incident and not (own.silence or incident.returns) else history.changes_before(since)
     told = [f"{changed_when(change.time, since)}: {change.text}." for change in changes[-3:]]
+    began = ". The incident has lasted" if cause and cause.faults else ","  # each fault is said with its own start
     return [
-        f"{words}, since {clock(since)[11:]} UTC ({lasted}).{also * bool(routes)}",
+        f"{words}{began} since {clock(since)[11:]} UTC ({age}).{also * bool(routes)}",
+        *filter(None, [course(incident) if incident and not own.silence else ""]),
         " ".join(told) or f"Its configuration did not change in the {duration(JUST_BEFORE * window)} before.",
     ]
+
+
+def course(incident: Incident) -> str:
+    """Its returns and its changes of severity, in sentences."""
+    stretches, said = incident.stretches(), []
+    if incident.returns:
+        said.append(f"It first opened at {clock(incident.start)} UTC, and has come back {times(incident.returns)}.")
+    changes = [new for old, new in pairwise(stretches) if old.severity != new.severity]
+    for own in changes[-3:]:
+        said.append(f"It became {'critical' if own.severity == 'critical' else 'a warning'} at {clock(own.start)} UTC.")
+    return " ".join(said)
+
+
+def lasted(incident: Incident) -> str:
+    """Of one that has ended."""
+    return duration(incident.fired_for(incident.end or 0)) + " in all" * bool(incident.returns)
 
 
 def changed_when(time: int, onset: int) -> str:
@@ -120,8 +150,8 @@ def ending(incident: Incident) -> str:
     if incident.end is None:
         return "is still firing"
     if incident.overruled:
-        return f"was {overruled(incident.overruled)}, after {duration(incident.end - incident.start)}"
-    return f"recovered at {clock(incident.end)} UTC, after {duration(incident.end - incident.start)}"
+        return f"was {overruled(incident.overruled)}, after {lasted(incident)}"
+    return f"recovered at {clock(incident.end)} UTC, after {lasted(incident)}"
 
 
 def overruled(correction: Overruled) -> str:

@@ -57,24 +57,27 @@ def view(service: ServiceSnapshot, own: ServiceState, audit: list[AuditEntry], e
     points, series = history.points(), history.signal_points()
     primary = cause.signal if incidents and (cause := incidents[-1].cause or incidents[-1].opening.cause) else ""
     hangs = silences(points, history.latest.seconds) if len(points) else []
-    spans = [(i.start, i.end) for i in incidents] + [(hang.start, hang.end) for hang in hangs]
+    spans = [charts.Span(own.start, own.end, own.severity) for i in incidents for own in i.stretches()]
+    spans += [charts.Span(hang.start, hang.end, "critical") for hang in hangs]
     drawn = {
         name: charts.timeline(declared(name), series[name], spans, changes, service.shifts(), window)
         for name in sorted(series, key=lambda name: (name != primary, _place(declared(name))))
     }
-    first, last = int(points["start"][0]) if len(points) else history.latest.start, history.latest.start + window
+    first, last = int(points["start"][0]) if len(points) else history.latest.start, history.latest.known_until
 
     def around(onset: int, end: int | None) -> Range | None:
         margin = max(AROUND * window, ((end or last) - onset) // 2)
         return (max(onset - margin, first), min((end or last) + margin, last)) if (end or last) > first else None
 
     shown = [Shown(own, around(own.opened.onset, own.end)) for own in incidents[::-1][:MAX_INCIDENTS]]
-    latest = around(own.silence.start, None) if own.silence else shown[0].range if shown else None
+    latest = around(own.since, None) if own.firing and own.since else shown[0].range if shown else None
     ranges = {"Incident": latest} if latest else {}
     ranges |= {name: (last - span, last) for name, span in (("6 h", 6 * HOUR), ("24 h", DAY)) if span < last - first}
-    whole, firing = (first, last), latest and own.state == "firing"
+    whole, firing = (first, last), latest and own.firing
     wide = (max(min(latest[0], last - 4 * AROUND * window), first), last) if latest and firing else whole
-    event = next((event for event in events if event.firing and service.name in event.names and service.firing), None)
+    event = next(
+        (event for event in events if any(m.firing and m.service == service.name for m in event.members)), None
+    )
     sentences = lead(own, history, incidents[-1] if incidents else None)
     narrow = latest if latest and firing else whole
     return ServiceView(
