@@ -53,6 +53,7 @@ def test_a_fault_pages_once_and_says_what_it_is(guided, service):
     ((hour, what),) = guided.pages[service]
     assert FAULT[0] - 0.1 <= hour < FAULT[0] + 0.3
     assert MUST_PAGE[service] in what
+    assert f" {service} " not in guided.said.partition("\nWarnings: ")[2]
 
 
 @pytest.mark.parametrize("service", [*QUIET, "case/workers"])
