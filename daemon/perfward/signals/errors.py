@@ -70,7 +70,7 @@ class Errors(RouteSignal):
 
     def sentence(self, reading: Reading) -> tuple[str, list[str]]:
         if (routes := self.routes.displaced) is not None:
-            where = f", mostly {routes[0]}" if routes else ""
+            where = f", mostly {routes[0]}" if routes and len(self.routes.references) > 1 else ""
             words = f"{figure(self.unit, reading.observed)} of requests refused that are usually served{where}"
             return words, routes[:MOST_NAMED]
         if (route := self._quiet_route) is not None:
