@@ -70,6 +70,8 @@ sensitivity:  # of request services; the first entry that matches is used. See d
     min_tail: 0.01
     min_traffic_loss: 0.75
     min_effect: {}  # the same by the name of any signal, such as {latency: 0.5}
+    critical_effect: {}  # from which an incident pages and is no longer a warning, such as {latency: 0.7, errors: 0.045}
+    critical_requests: 50
     # signals: [latency, tail, errors, traffic, throughput]
 
 routing: []  # labels and a severity for alerts; every entry that matches is used. See docs/alerts.md.

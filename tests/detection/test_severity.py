@@ -151,6 +151,24 @@ def test_an_early_record_is_ignored_when_it_is_old_or_planned_or_of_no_service(w
     assert (early(week, routes={}), list(week.fleet.services)) == (Glanced("s", None), ["s"])
 
 
+def test_an_early_page_that_was_called_false_does_not_come_again(week):
+    assert early(week, routes={}).paged
+    week.message(kind="false_page")
+    week.run(100)
+    before = week.fleet.services["s"].parts()
+    assert (early(week, routes={}).paged, week.fleet.services["s"].parts()) == (None, before)
+
+
+def test_the_page_for_a_service_that_is_down_outlasts_its_windows(week):
+    now = week.time(week.index + 1)
+    week.fleet.handle(as_line({"service": "s", "start": now - WINDOW, "routes": {}, "down": True}), now)
+    assert [week.snapshot().as_of(now + hours * 12 * WINDOW).severity for hours in (0, 6, 25)] == [
+        "critical",
+        "critical",
+        None,
+    ]
+
+
 def with_quiet_route(failing, count=3):
     random = np.random.default_rng(1)
 
@@ -179,6 +197,10 @@ def test_a_busy_route_that_stops_is_named_and_in_time_taken_as_retired(week):
     )
     assert verdicts[1].signals["traffic"].observed < verdicts[1].signals["traffic"].limit
     assert (pages(verdicts), all(firing(verdicts[1:72])), verdicts[-1].firing) == (1, True, False)
+
+
+def test_a_route_that_has_stopped_once_is_still_watched(week):
+    assert pages([verdict for _ in range(2) for verdict in week.run(12, busier={"GET /cart": 0}) + week.run(DAY)]) == 2
 
 
 @pytest.mark.parametrize("windows", [1, 4])

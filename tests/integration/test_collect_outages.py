@@ -23,9 +23,9 @@ PAGES = {
 }
 
 
-def deployment(name, wanted, ready, present=None, **trouble):
+def deployment(name, wanted, ready, present=None, rate=50, **trouble):
     labels, known = {"namespace": "k8s", "deployment": name}, {} if present is None else {"present": present}
-    yield from pod(name, "a", 50, labels={"namespace": "k8s", "pod": f"{name}-5d9c7-x2x4p"}, **trouble)
+    yield from pod(name, "a", rate, labels={"namespace": "k8s", "pod": f"{name}-5d9c7-x2x4p"}, **trouble)
     yield written("kube_deployment_spec_replicas", labels, wanted, **known)
     yield written("kube_deployment_status_replicas_available", labels, ready, **known)
 
@@ -41,9 +41,11 @@ def services():
     yield from pod("crashed", "a", 50, down=AFTER)
     yield from deployment("evicted", 1, ~AFTER, live=~AFTER, marked=False)
     # None of these may page.
+    yield from pod("newcomer", "a", 0.5, live=TIMES > T0 + BEGAN - 200)
     yield from pod("quiet", "a", 0.02, live=~AFTER)
     yield from pod("bursty", "a", 100 * (TIMES % 300 < 120))
     yield from deployment("scaled-to-zero", ~AFTER, ~AFTER, live=~AFTER)
+    yield from deployment("draining", ~AFTER, ~AFTER, rate=50 * ~AFTER, live=TIMES < T0 + BEGAN + 240)
     yield from deployment("deleted", 1, 1, ~AFTER, live=~AFTER)
     yield from deployment("unreachable", 1, 1, down=AFTER)
     yield from pod("relabelled", "a", 50, live=~AFTER)

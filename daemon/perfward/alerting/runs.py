@@ -154,6 +154,7 @@ class Runs(Judge):
         """At an early record. An overwhelming signal joins the incident, or opens one. Nothing is learned."""
         context, state = self.context, self.state
         failing = {own.name: own for own in state.incident.failing} if state.incident else {}
+        context.in_incident = state.incident is not None
         for column, signal in enumerate(self.signals if context.routes.state.warmed >= context.policy.warm_up else ()):
             if (
                 not signal.is_in(window)
@@ -163,8 +164,8 @@ class Runs(Judge):
                 continue
             reading, touched, words = seen
             size, limit = reading.excess, self.limits.runs[column][0]
-            excused = self._usual_peak(signal, size, window) or context.false_pages.excuses(
-                {signal.name: size}, window.start, window.end
+            excused = self._usual_peak(signal, size, window) or context.false_pages.resembles(
+                {signal.name: size}, window.start
             )
             if excused or not self._is_overwhelming(signal, window, reading, (size, touched)):
                 continue

@@ -39,6 +39,9 @@ class FalsePage(msgspec.Struct, array_like=True, gc=False):
     began: int = 0  # the latest similar incident
     seen: int = 0
 
+    def covers(self, sizes: Mapping[str, float], time: int) -> bool:
+        return time < self.until and all(x <= grown(self.shape.sizes.get(name, 0.0)) for name, x in sizes.items())
+
     @property
     def length(self) -> int:
         return min(round(GROWTH * (self.shape.end - self.shape.start)), LONGEST)
@@ -86,11 +89,15 @@ class FalsePages(Stateful):
         kept = [page for page in self._false if page.shape.start > until or page.shape.end < since]
         self._false = self.changed["marked"] = kept
 
+    def resembles(self, sizes: Mapping[str, float], time: int) -> bool:
+        """Whether these excesses are no larger than a false page's, however long they have lasted."""
+        return any(page.covers(sizes, time) for page in self._false)
+
     def excuses(self, sizes: Mapping[str, float], start: int, end: int) -> bool:
         """Whether a suspect window, with these excesses, is like a false page so far."""
         excused = False
         for page in self._false:
-            if start < page.until and all(x <= grown(page.shape.sizes.get(c, 0.0)) for c, x in sizes.items()):
+            if page.covers(sizes, start):
                 page.began, page.seen = start if start - page.seen > APART else page.began, end
                 excused, self.changed["marked"] = excused or end - page.began <= page.length, self._false
         return excused

@@ -135,7 +135,8 @@ class Detector(Stateful):
             state.urgency.note(self.context.sensitivity.critical_requests or 1.0)
             state.urgency.while_firing(alert.phase != "firing", True, 0.0)
             verdict.firing, verdict.incident_id, verdict.severity = True, incident_id, "critical"
-            self.context.false_pages.note(incident_id, window.start, window.end, {})
+            sizes = {own.name: own.peak for own in self.runs.state.incident.failing} if self.runs.state.incident else {}
+            self.context.false_pages.note(incident_id, window.start, window.end, sizes)
             state.watermark.confirm()
         return verdict
 

@@ -136,7 +136,7 @@ class History(Stateful):
         if latest.verdict is None or latest.verdict.status != "anomalous":
             latest.onset = window.start
         latest.start, latest.seconds, latest.corrected = window.start, window.seconds, None
-        latest.early = 0
+        latest.early, latest.down = 0, window.down
         if window.labels is not None:
             latest.labels = window.labels
         recent.rows, recent.windows = recent.rows.added(window.start, verdict, recent.work), recent.windows + 1
@@ -171,7 +171,7 @@ class History(Stateful):
             latest.onset = window.start
         latest.current = (latest.current and latest.firing) or is_timely(now - window.end, (), latest.seconds)
         latest.seen, latest.silent, latest.corrected = now, None, None
-        latest.early, latest.held = window.end, False
+        latest.early, latest.held, latest.down = window.end, False, window.down
         self._follow_incident(early, self.state.config, window.start, {})
         latest.verdict, latest.firing = early, True
 

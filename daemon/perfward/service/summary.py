@@ -7,6 +7,7 @@ from typing import Literal, Self
 import msgspec
 
 from perfward.model.labels import Labels, combined
+from perfward.model.times import DAY
 from perfward.model.verdict import Severity, Shift, Verdict
 from perfward.service.advice.throughput import Advice
 from perfward.service.freshness import has_stopped
@@ -73,6 +74,7 @@ class Latest(msgspec.Struct, array_like=True, gc=False):
     held: bool = False  # a warning that was told has ended, and its incident stays open in case it returns
     warned: bool = False  # the last incident has been told as a warning
     early: int = 0  # the end of the early record that `verdict` is of, if it is of one
+    down: bool = False  # no instance ran then, so that no more windows come is no sign that the trouble is over
 
     @property
     def end(self) -> int:
@@ -125,7 +127,9 @@ class Summary(msgspec.Struct, frozen=True, gc=False):
         return self if not self.firing or self.is_current(now) else msgspec.structs.replace(self, firing=False)
 
     def is_current(self, now: int) -> bool:
-        return self.latest.current and not has_stopped(now - self.latest.seen, self.latest.seconds)
+        latest, silence = self.latest, now - self.latest.seen
+        still_down = latest.down and latest.firing and silence < DAY
+        return latest.current and (still_down or not has_stopped(silence, latest.seconds))
 
     def labels(self) -> Labels:
         return combined(self.latest.labels, self.settings.labels)

@@ -107,6 +107,11 @@ class RouteTraffic(RouteSignal):
     def shows_recovery(self, window: Window) -> bool:
         return self.routes.count > 0 and not window.partial
 
+    def stand_down(self) -> None:
+        """An incident's first windows say nothing of what is usual."""
+        for own in self.shares.values():
+            own.pending, self.changed["shares"] = 1.0, self.shares
+
     def accept(self, troubled: Collection[str]) -> None:
         self.shares = self.changed["shares"] = {}
 

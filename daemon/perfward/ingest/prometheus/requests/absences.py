@@ -64,7 +64,7 @@ def find_absences(
             lost[key] = added(lost.get(key), np.where(failures > 0, rates, np.nan))
     with reader.optional(f"the checks for missing samples of {selection.histogram.name}", InputError, TooMuchError):
         if any((rates > 0).any() for rates in lost.values()):
-            busiest = _busiest(selection)
+            busiest = busiest_rates(selection)
         if reader.timeline.live:
             arrivals = read_arrivals(selection, tallies)
     for key, tally in tallies.items():
@@ -115,7 +115,7 @@ def _by_target(rows: Iterable[tuple[Labels, Floats]]) -> dict[Target, Floats]:
     return found
 
 
-def _busiest(selection: Selection) -> dict[Key, Floats]:
+def busiest_rates(selection: Selection) -> dict[Key, Floats]:
     """Each service's most requests a second within the lookback."""
     reader, totals = selection.reader, dict[Key, Floats]()
     for labels, rates in reader.values(

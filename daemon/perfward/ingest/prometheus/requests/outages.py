@@ -5,19 +5,23 @@ That is told apart from a scale-down that someone asked for, from a rename, and 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from perfward.ingest.prometheus.reader import Labels, Rows
 from perfward.ingest.prometheus.requests import naming
+from perfward.ingest.prometheus.requests.absences import busiest_rates
 from perfward.ingest.prometheus.requests.context import KubernetesContext, is_sidecar
 from perfward.ingest.prometheus.requests.counting import HistogramTally
 from perfward.ingest.prometheus.requests.pods import pod_of, workload_of
-from perfward.ingest.tallies import LOOKBACK, Mask, ServiceTally, in_any, in_last
+from perfward.ingest.prometheus.requests.selection import Key
+from perfward.ingest.tallies import LOOKBACK, Defect, Mask, ServiceTally, in_any, in_last, summed
+from perfward.model.arrays import Floats
 
 VANISHED = LOOKBACK // 2  # windows for which a service with no target left is down. The other half shows a rename.
+ALIKE = 0.25  # of the requests that a service had, which its successor must have soon
 
 
 class Seen(NamedTuple):
@@ -44,17 +48,36 @@ def find_outages(context: KubernetesContext, services: Sequence[Seen]) -> None:
     if not (missing := [own for own in services if own.missing[LOOKBACK:].any() and own.pods]):
         return
     answering = _answering(context, [labels for own in missing for labels in own.pods])
+    known: dict[str, dict[Key, Floats]] = {}
+
+    def rates(part: HistogramTally) -> Floats:
+        if part.selection.count not in known:
+            known[part.selection.count] = busiest_rates(part.selection)
+        return known[part.selection.count].get(part.key, np.zeros(reader.size))
+
     for own in missing:
         absences, (wanted, ready) = own.tally.absences, context.replicas(own.histograms)
         assert absences is not None
         down = own.missing & ~(ready > 0) & _is_scraped(context, own, services)
         down &= ~in_any(_still_up(context, own, answering), reader.size)
-        if not np.isnan(wanted).all():  # so none, or a workload that was deleted, is what someone asked for
+        if (wanted > 0).any():  # so none, or a workload that was deleted, is what someone asked for
             down &= wanted > 0
         if reader.timeline.live:  # its samples may only be late, or may have been lost on their way
             down &= absences.failing | (ready == 0) | (absences.ended & ~in_last(absences.lapsed, VANISHED))
-        own.tally.down = down & (absences.failing | ~_renamed(own, services))
+        certain = absences.failing | ((wanted > 0) & (ready == 0))
+        own.tally.down = down & (certain | ~_renamed(own, services, rates)) if (down & ~certain).any() else down
         own.tally.absences = absences._replace(ended=absences.ended or bool(own.tally.down[-1]))
+
+
+def excuse_draining(tally: ServiceTally) -> None:
+    """Pods that were scaled to zero are scraped for a while yet, and get no requests."""
+    levels = tally.settings.get("replicas", {})
+    if 0 in levels and tally.absences and tally.requests:
+        running = in_any((mask > 0 for level, mask in levels.items() if level), len(levels[0]))
+        asked = (levels[0] > 0) & in_last(running, LOOKBACK)
+        idle = summed(own.total() for own in tally.requests) < 0.5
+        tally.absences = tally.absences._replace(partial=tally.absences.partial | asked)
+        tally.defects.append(Defect("scaled_down", "it was scaled to zero", asked & idle))
 
 
 def _is_scraped(context: KubernetesContext, own: Seen, services: Sequence[Seen]) -> Mask:
@@ -96,8 +119,8 @@ def _still_up(context: KubernetesContext, own: Seen, answering: Rows) -> Iterato
                 break
 
 
-def _renamed(own: Seen, services: Sequence[Seen]) -> Mask:
-    """A service with the same histogram began at about that time, in the same namespace or at the same address."""
+def _renamed(own: Seen, services: Sequence[Seen], rates: Callable[[HistogramTally], Floats]) -> Mask:
+    """A service with the same histogram and like traffic began at about that time, in its namespace or at its address."""
     first, addresses, size = (
         own.histograms[0],
         {labels.get("instance") for labels in own.pods} - {None},
@@ -108,8 +131,10 @@ def _renamed(own: Seen, services: Sequence[Seen]) -> Mask:
     for other in services:
         if other is own or other.histograms[0].selection.histogram != first.selection.histogram:
             continue
-        born = other.reports & ~np.r_[True, other.reports[:-1]]
+        born = other.reports & ~np.r_[True, in_last(other.reports, VANISHED)[:-1]]
         near = other.histograms[0].key.service[1:4] == first.key.service[1:4]
         if born.any() and (near or addresses & {labels.get("instance") for labels in other.pods}):
-            found |= other.reports & (np.maximum.accumulate(np.where(born, index, -2 * size)) > last - VANISHED + 1)
+            found |= (rates(other.histograms[0]) > ALIKE * rates(first)) & (
+                np.maximum.accumulate(np.where(born, index, -2 * size)) > last - VANISHED + 1
+            )
     return found

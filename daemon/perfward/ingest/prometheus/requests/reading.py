@@ -14,7 +14,7 @@ from perfward.ingest.prometheus.requests.absences import FailedScrapes, combined
 from perfward.ingest.prometheus.requests.context import KubernetesContext
 from perfward.ingest.prometheus.requests.counting import HistogramReader, HistogramTally
 from perfward.ingest.prometheus.requests.histograms import Histogram, find_histograms
-from perfward.ingest.prometheus.requests.outages import Seen, find_outages
+from perfward.ingest.prometheus.requests.outages import Seen, excuse_draining, find_outages
 from perfward.ingest.prometheus.requests.probes import probes
 from perfward.ingest.prometheus.requests.releases import split_by_release
 from perfward.ingest.prometheus.requests.selection import Selection
@@ -68,6 +68,7 @@ def _service(context: KubernetesContext, name: str, histograms: list[HistogramTa
         if better := [own for own in histograms if own.selection.histogram.rank < part.selection.histogram.rank]:
             _stand_in(part, better, absences.partial)
     origin = context.describe(tally, histograms)
+    excuse_draining(tally)
     service, releases = histograms[0].key.service, tally.settings.get("release", {})
     for part in counted:
         for release, requests in split_by_release(context, service, origin, releases, part).items():
