@@ -120,7 +120,7 @@ def _still_up(context: KubernetesContext, own: Seen, answering: Rows) -> Iterato
 
 
 def _renamed(own: Seen, services: Sequence[Seen], rates: Callable[[HistogramTally], Floats]) -> Mask:
-    """A service with the same histogram and like traffic began at about that time, in its namespace or at its address."""
+    """A service with the same histogram and like traffic began about then, in its namespace or at its address."""
     first, addresses, size = (
         own.histograms[0],
         {labels.get("instance") for labels in own.pods} - {None},
