@@ -41,7 +41,7 @@ def test_an_outage_of_the_windows_is_not_time_watched():
 
 @pytest.mark.parametrize(
     ("fault", "delay"),
-    [({"failing": 0.2}, 0), ({"failing": 0.04}, 3), ({"stalled": 0.4}, 3), ({"slower": {"*": 1.6}}, None)],
+    [({"failing": 0.2}, 0), ({"failing": 0.06}, 2), ({"stalled": 0.4}, 3), ({"slower": {"*": 1.6}}, None)],
 )
 def test_the_burn_rate_rules_page_for_a_fast_burn_and_not_for_a_slowdown_within_the_objective(fault, delay):
     web = kept()

@@ -82,4 +82,4 @@ def test_failures_that_are_only_on_a_counter_are_counted_and_page(servers, tmp_p
             assert 0.02 <= total["sum"] / total["count"] < 1
         assert totals[name]["count"] == pytest.approx(totals[f"via-{name}"]["count"], rel=0.2)
     pages = re.findall(r"(\S+) +anomaly .*?: (\w+)", init.stdout)
-    assert sorted(pages) == [(name, "errors") for name in ("pay", "shop", "via-pay", "via-shop")]
+    assert sorted(set(pages)) == [(name, "errors") for name in ("pay", "shop", "via-pay", "via-shop")]

@@ -157,8 +157,10 @@ def _gaps(scrapes: Scrapes) -> tuple[Mask, list[Defect]]:
 
 
 def _usual(each: Floats) -> Floats:
-    earlier = sliding_window_view(np.r_[np.zeros(LOOKBACK), each[:-1]], LOOKBACK)
-    usual: Floats = np.ma.median(np.ma.masked_equal(earlier, 0), axis=1).filled(0)  # type: ignore[no-untyped-call]
+    """The median over the lookback, without the windows that had none."""
+    earlier = np.sort(sliding_window_view(np.r_[np.zeros(LOOKBACK), each[:-1]], LOOKBACK), axis=1)
+    middle, rows = LOOKBACK - (np.count_nonzero(earlier, axis=1).clip(1) + 1) / 2, np.arange(len(each))
+    usual: Floats = (earlier[rows, np.floor(middle).astype(int)] + earlier[rows, np.ceil(middle).astype(int)]) / 2
     return usual
 
 

@@ -120,7 +120,7 @@ class Follower:
             with closing(Client(plan.settings)) as client:
                 now = (min(batch.now(), client.now()) - max(plan.delay // 6, plan.delay - 25_000)) // 1000 * 1000
                 suspects = lookout.suspects(plan.look(client, self._probes, lookout.wanted_times(now)))
-                if suspects := set(filter(self._sink.wants, suspects)):
+                if suspects := set(filter(self._sink.wants, suspects - self._pace.delays.keys())):
                     (found,) = replace(plan, window=lookout.span).collect(
                         client, self._source, now - lookout.span, now, True
                     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
+import ssl
 import time
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -75,10 +76,11 @@ class Client:
     def __init__(self, settings: Collect) -> None:
         self._settings = settings
         self.url = (settings.url if "://" in settings.url else f"http://{settings.url}").rstrip("/")
+        secure = self.url.lower().startswith("https:")  # loading the roots of trust takes longer than most queries
         self._http = httpx.Client(
             base_url=f"{self.url.removesuffix('/api/v1')}/api/v1",
             headers={"User-Agent": f"perfward/{__version__}", **settings.headers},
-            verify=trust(settings.tls),
+            verify=trust(settings.tls) if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
             timeout=httpx.Timeout(settings.timeout_seconds, connect=min(settings.timeout_seconds, 10)),
         )
 
