@@ -11,12 +11,16 @@ from benchmarks.requests.service import WEEK, Service
 GRACE = 6  # windows after a fault's end in which a still-firing alert is not held against it
 
 
+def onsets(firing: np.ndarray) -> np.ndarray:
+    return firing & ~np.r_[False, firing[:-1]]
+
+
 def score(services: list[Service], alerts: list[np.ndarray]) -> dict[str, object]:
     """A fault is caught by its first page. Any other page is false, a second one for the same fault too."""
     placed, caught = Counter[str](), Counter[str]()
     delays, false_pages, healthy_windows, healthy_firing = [], 0, 0, 0
     for service, firing in zip(services, alerts, strict=True):
-        pages = firing & ~np.r_[False, firing[:-1]]
+        pages = onsets(firing)
         counted = np.arange(len(firing)) >= service.scored
         if service.excused is not None:
             counted &= ~service.excused
