@@ -11,12 +11,11 @@ from statistics import median
 
 from perfward.detection.sensitivity import Sensitivity
 from perfward.ingest.batch import Record, RouteRecord
-from perfward.ingest.tallies import glance_span
 from perfward.signals import declared
 
 LOOKS = 20  # in a window: every 15 seconds
 SHORTEST = 15_000  # milliseconds; a window that is shorter is early enough
-REMEMBERED = 10  # spans, or twenty minutes
+REMEMBERED = 10  # spans, or about twenty minutes
 SETTLING = 2  # the last of those, in which an outage may have begun
 STEADY = 0.25  # of its usual requests, that a service must have had in every earlier span. Others pause by habit.
 TRIES = (1, 2, 3, 5, 8, 12)  # the bad looks in a row at which it is read; its other metrics may take a while to follow
@@ -24,9 +23,18 @@ TRIES = (1, 2, 3, 5, 8, 12)  # the bad looks in a row at which it is read; its o
 Look = Mapping[str, tuple[float, float]]  # by service: requests, and failures, in one span
 
 
+def span_of(step: int, scrapes: float) -> int:
+    """Of a look, in whole seconds, if every service has so many scrapes a window.
+
+    Two minutes hold two scrapes a minute apart. With faster ones it is 100 seconds, which shows a hang sooner.
+    """
+    return (step // 3 if scrapes >= 9 else 2 * step // 5) // 1000 * 1000
+
+
 class Lookout:
-    def __init__(self, step: int) -> None:
-        self.span, self.every = glance_span(step), step // LOOKS
+    def __init__(self, step: int, span: int) -> None:
+        self.span, self.every = span, step // LOOKS
+        self._failing = declared("errors").overwhelming_effect * span_of(step, 0) / (span or 1)  # as long, in any span
         self._past: deque[tuple[int, Look]] = deque(maxlen=REMEMBERED)  # a span apart
         self._bad: Counter[str] = Counter()
 
@@ -45,7 +53,9 @@ class Lookout:
         for look in spans:
             for service, figures in look.items():
                 earlier[service].append(figures)
-        bad = [name for name, own in earlier.items() if _is_bad(present.get(name, (0, 0)), own, len(spans))]
+        bad = [
+            name for name, own in earlier.items() if _is_bad(present.get(name, (0, 0)), own, len(spans), self._failing)
+        ]
         self._bad = Counter({name: self._bad[name] + 1 for name in bad})
         return {name for name, count in self._bad.items() if count in TRIES}
 
@@ -61,9 +71,9 @@ def early_record(record: Record) -> Record:
     return early
 
 
-def _is_bad(now: tuple[float, float], earlier: list[tuple[float, float]], spans: int) -> bool:
+def _is_bad(now: tuple[float, float], earlier: list[tuple[float, float]], spans: int, failing: float) -> bool:
     (requests, failed), enough = now, Sensitivity().critical_requests
-    if failed >= max(declared("errors").overwhelming_effect * requests, enough):
+    if failed >= max(failing * requests, enough):
         return True
     usual = median(own for own, _ in earlier)
     steady = len(earlier) == spans and min(own for own, _ in earlier) >= STEADY * usual

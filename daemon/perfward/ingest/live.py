@@ -72,7 +72,7 @@ class Follower:
         self._sent: dict[str, int] = {}
         self._left_out: dict[str, LeftOut] = {}  # each service's last, until a later window is sent
         self._pace = Pace(plan.window)
-        self._lookout, self._probes, self._looked = Lookout(plan.window), list[Probe](), 0
+        self._lookout, self._probes, self._looked = Lookout(plan.window, 0), list[Probe](), 0
         self._not_before, self._failures = 0, 0
         self._warned: set[str] = set()
         if source.warning:
@@ -115,6 +115,8 @@ class Follower:
 
     def _look_early(self) -> None:
         """If this fails, the windows still come, and their own failures are counted."""
+        if self._lookout.span != self._probes[0].span:
+            self._lookout = Lookout(self._plan.window, self._probes[0].span)
         plan, lookout, self._looked = self._plan, self._lookout, batch.now()
         try:
             with closing(Client(plan.settings)) as client:

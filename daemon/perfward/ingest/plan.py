@@ -57,7 +57,7 @@ class Plan:
     def look(self, client: Client, probes: Iterable[Probe], times: range) -> dict[int, Look]:
         """At these ends of spans."""
         found = {time: defaultdict[str, tuple[float, float]](lambda: (0.0, 0.0)) for time in times}
-        for query, meaning in probes:
+        for query, _, meaning in probes:
             for series in client.between(query, times[0], times[-1], times.step):
                 if meant := meaning(plain(series.metric)):
                     for time, rate in series.values:

@@ -118,6 +118,7 @@ class Probe(NamedTuple):
     """A cheap query of the last minutes' requests. Its rows are rates a second."""
 
     query: str
+    span: int  # of those minutes, the same for all of a source's
     meaning: Callable[[Mapping[str, str]], tuple[str, bool] | None]  # of a row: its service, and whether they failed
 
 
@@ -156,11 +157,6 @@ def over_last(values: Floats, windows: int) -> Floats:
 
 def in_any(masks: Iterable[Mask], size: int) -> Mask:
     return np.asarray(np.any([np.zeros(size, bool), *masks], axis=0))
-
-
-def glance_span(step: int) -> int:
-    """Of an early look, in whole seconds: two minutes for a usual window, which holds two scrapes a minute apart."""
-    return 2 * step // 5000 * 1000
 
 
 def in_last(mask: Mask, windows: int) -> Mask:

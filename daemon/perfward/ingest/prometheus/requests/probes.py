@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from functools import partial
 
+import numpy as np
+
+from perfward.ingest.early import span_of
 from perfward.ingest.prometheus.reader import Labels
 from perfward.ingest.prometheus.requests import naming
 from perfward.ingest.prometheus.requests.counting import HistogramTally
 from perfward.ingest.prometheus.requests.selection import Key, Selection
-from perfward.ingest.tallies import Probe, glance_span
+from perfward.ingest.tallies import Probe
 
 
 def probes(services: Mapping[str, list[HistogramTally]]) -> Iterator[Probe]:
@@ -22,16 +25,17 @@ def probes(services: Mapping[str, list[HistogramTally]]) -> Iterator[Probe]:
                 metric for metric, windows in part.counters.items() if windows[-1] and selection.convention.status
             )
             asked.setdefault((selection.count, next(counters, selection.count)), (selection, {}))[1][part.key] = name
+    parts = (part for histograms in services.values() for part in histograms if part.windows[-1])
+    scrapes = min((max((np.nanmax([0, *own]) for _, own in part.instances), default=0) for part in parts), default=0)
     for (_, metric), (selection, names) in asked.items():
         reader, own, source = selection.reader, selection.convention, selection.source
+        span = span_of(reader.timeline.step, scrapes)
         skipped = source.names["skip_routes"]
         routes = naming.route_labels(source.names, own) if skipped else ()
         unskipped = ", ".join(matcher for label in routes for matcher in reader.each_spelling(label, skipped, "!~"))
         by = reader.by((*selection.services, *own.status, *own.also_failed, *own.sessions))
-        rates = selection.narrowed(unskipped).query(
-            selection.rate(f"{glance_span(reader.timeline.step)}ms", metric), metric
-        )
-        yield Probe(f"sum {by} {rates}", partial(_meaning, selection, names))
+        rates = selection.narrowed(unskipped).query(selection.rate(f"{span}ms", metric), metric)
+        yield Probe(f"sum {by} {rates}", span, partial(_meaning, selection, names))
 
 
 def _meaning(selection: Selection, names: Mapping[Key, str], labels: Labels) -> tuple[str, bool] | None:
