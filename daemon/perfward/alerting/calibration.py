@@ -36,9 +36,7 @@ NOT_JUDGED = -9.0  # an excess that passes no limit
 WEEK_SECONDS = 7 * 86_400
 QUANTILES = 127  # that stand for single windows' excesses
 MARGIN = 1.2  # on them, since the past understates the next window's noise
-ROUNDING = (
-    2.0**-10
-)  # of their half precision. An excess that is the same as ever must not seem larger than all of them.
+ROUNDING = 2.0**-10  # of their half precision. An excess that is the same as ever must not seem larger than them all.
 
 # A run must lose as much as three windows of the smallest effect, and more if its windows are far apart.
 _FLOORS = [max(3 / k, math.sqrt(m / k) if (k, m) in SPARSE else 1) for k, m in SPANS]

@@ -28,6 +28,7 @@ from perfward.ingest.tallies import (
     Timeline,
     Usage,
     in_any,
+    most_in_lookback,
 )
 from perfward.model.arrays import Floats
 from perfward.model.space import Setting
@@ -146,7 +147,7 @@ def _gaps(scrapes: Scrapes) -> tuple[Mask, list[Defect]]:
     if scrapes.total is not None and scrapes.failed is not None:
         # A retired instance fails no scrape, and one that has been down for the whole lookback is no longer missed.
         total = np.nan_to_num(scrapes.total)
-        most = sliding_window_view(np.r_[np.zeros(LOOKBACK), total], LOOKBACK + 1).max(1)
+        most = most_in_lookback(total)
         # If failures are not known, all missing scrapes count, less one for each instance for the window's edge.
         failed = np.where(np.isnan(scrapes.failed), most - total - total / np.fmax(each, 1), scrapes.failed)
         lost = np.minimum(most - total, failed) / np.fmax(most, 1)

@@ -12,6 +12,7 @@ from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from perfward.model.arrays import Floats
@@ -153,6 +154,12 @@ def summed(rows: Iterable[Floats]) -> Floats:
 def over_last(values: Floats, windows: int) -> Floats:
     """For each window, the sum over it and so many before it. NaN counts as zero."""
     return np.convolve(np.nan_to_num(values, posinf=0.0), np.ones(min(windows + 1, len(values))))[: len(values)]
+
+
+def most_in_lookback(values: Floats) -> Floats:
+    """For each window, the largest of it and its lookback. NaN counts as zero."""
+    most: Floats = sliding_window_view(np.r_[np.zeros(LOOKBACK), np.nan_to_num(values)], LOOKBACK + 1).max(1)
+    return most
 
 
 def in_any(masks: Iterable[Mask], size: int) -> Mask:

@@ -81,9 +81,8 @@ class Latency(RouteSignal, LevelSignal):
 
     def sentence(self, reading: Reading) -> tuple[str, list[str]]:
         where, routes = self.routes.affected(_excess)
-        if (
-            reading.observed <= reading.expected
-        ):  # a few slow requests have got quicker, and hide the others in the mean
+        if reading.observed <= reading.expected:
+            # A few slow requests have got quicker, and hide the others in the mean.
             worst = max(self.routes.seen, key=_excess)
             return f"{self.compared(*_means(worst))} on {worst.name}", routes
         return self.compared(reading.observed, reading.expected) + where, routes

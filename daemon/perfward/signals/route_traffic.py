@@ -18,10 +18,9 @@ from perfward.model.times import DAY, HOUR
 from perfward.model.verdict import Verdict
 from perfward.model.window import Window
 from perfward.model.wording import figure
+from perfward.signals.counts import most_due
 
-FAIR = (
-    0.15  # of the service's requests, that a route must have had in every window; recorded ones with less come and go
-)
+FAIR = 0.15  # of the requests, that a route must have had in every window; recorded ones with less come and go
 RETIRED = 6 * HOUR  # after which a route that has not come back is taken to be gone for good
 PERIOD = 7 * DAY  # a low share is remembered for one to two of these, which covers a weekend
 SLACK = 0.9  # a lowest share is stored this much lower, so that it is seldom rewritten
@@ -64,7 +63,7 @@ class RouteTraffic(RouteSignal):
                 continue
             count = (routes[name].count if name in routes else 0.0) + window.refused.get(name, 0.0)
             due = least * min(whole.expected * window.seconds, max(total - count, 0.0) / (1 - least))
-            excess = math.log(due / most) if due > (most := (math.sqrt(count) + 1.5) ** 2) else 0.0
+            excess = math.log(due / most) if due > (most := most_due(count)) else 0.0
             if bool(excess) != (share.stopped is not None):
                 share.stopped, self.changed["shares"] = window.start if excess else None, self.shares
             if share.stopped is not None and (window.start > share.stopped + RETIRED or self._has_moved(window, name)):
@@ -91,9 +90,8 @@ class RouteTraffic(RouteSignal):
 
     def sentence(self, reading: Reading) -> tuple[str, list[str]]:
         seen = figure(self.unit, reading.observed) if reading.observed else "no requests"
-        return f"{seen} on {self._worst}, against at least {figure(self.unit, reading.expected)} expected", [
-            self._worst
-        ]
+        due = figure(self.unit, reading.expected)
+        return f"{seen} on {self._worst}, against at least {due} expected", [self._worst]
 
     def harm(self, window: Window, reading: Reading) -> tuple[float, float]:
         """What the service as a whole has lost."""

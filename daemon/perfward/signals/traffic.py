@@ -22,6 +22,7 @@ from perfward.model.times import DAY, HOUR
 from perfward.model.verdict import Verdict
 from perfward.model.window import Window
 from perfward.model.wording import figure
+from perfward.signals.counts import CHANCE, most_due
 
 SLOT = HOUR // 2
 SLOTS = DAY // SLOT
@@ -94,7 +95,7 @@ class Traffic(RouteSignal):
         return _words(reading, self._down), []
 
     def limit(self, window: Window, reading: Reading, above: float) -> float:
-        root = math.sqrt(reading.expected * window.seconds * math.exp(-above)) - 1.5
+        root = math.sqrt(reading.expected * window.seconds * math.exp(-above)) - CHANCE
         return root * root / window.seconds + 5e-7 if root > 0 else 0.0
 
     def shows_recovery(self, window: Window) -> bool:
@@ -163,7 +164,7 @@ class Traffic(RouteSignal):
 
 
 def _reading(count: float, expected: float, seconds: float) -> Reading:
-    due, most = expected * seconds, (math.sqrt(count) + 1.5) ** 2  # three standard deviations of a count
+    due, most = expected * seconds, most_due(count)
     return Reading(count / seconds, expected, math.log((due if due > 1 else 1) / most), most - count)
 
 

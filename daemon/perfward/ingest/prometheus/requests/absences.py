@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from perfward.errors import InputError
 from perfward.ingest.prometheus.client import TooMuchError
@@ -15,7 +14,7 @@ from perfward.ingest.prometheus.requests.arrivals import ADDRESS, AGED, Arrivals
 from perfward.ingest.prometheus.requests.counting import HistogramTally
 from perfward.ingest.prometheus.requests.selection import Key, Selection
 from perfward.ingest.prometheus.requests.source import RequestSource
-from perfward.ingest.tallies import LOOKBACK, Absences, Mask, added, in_any
+from perfward.ingest.tallies import Absences, Mask, added, in_any, most_in_lookback
 from perfward.model.arrays import Floats
 from perfward.model.times import DAY
 
@@ -99,9 +98,8 @@ def _absences(
     latest = (target for target, n in scrapes.items() if n[last])
     ended = all(target in retired or failing.get(target, none)[last:].any() for target in latest)
     partial = heavy | (missing >= 0.5) | (failed + missing > MATTERS * (failed + missing + seen))
-    if (
-        reader.timeline.live
-    ):  # one sample gives no increase, so an instance that is a little late seems to have no requests
+    if reader.timeline.live:
+        # One sample gives no increase, so an instance that is a little late seems to have no requests.
         partial[-1] |= any(n[-1] == 1 < n[-2] and target not in retired for target, n in scrapes.items())
     torn = np.nan_to_num(none + arrivals.lag) >= 0.9 * reader.timeline.step / 1000 / max(each.max(), 1)
     return Absences(failed > 0, partial, ended, silent, lapsed, torn)
@@ -123,8 +121,12 @@ def busiest_rates(selection: Selection) -> dict[Key, Floats]:
     ):
         key = selection.key(labels)
         totals[key] = added(totals.get(key), rates)
-    padded = {key: np.r_[np.zeros(LOOKBACK), np.nan_to_num(rates)] for key, rates in totals.items()}
-    return {key: sliding_window_view(rates, LOOKBACK + 1).max(1) for key, rates in padded.items()}
+    return {key: most_in_lookback(rates) for key, rates in totals.items()}
+
+
+def reported(parts: list[HistogramTally], size: int) -> Mask:
+    """The windows in which any instance of these histograms has samples."""
+    return in_any((scrapes > 0 for part in parts for _, scrapes in part.instances), size)
 
 
 def combined(parts: list[HistogramTally], size: int) -> Absences:

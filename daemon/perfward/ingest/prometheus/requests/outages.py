@@ -6,13 +6,14 @@ That is told apart from a scale-down that someone asked for, from a rename, and 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from perfward.ingest.prometheus.reader import Labels, Rows
 from perfward.ingest.prometheus.requests import naming
-from perfward.ingest.prometheus.requests.absences import busiest_rates
+from perfward.ingest.prometheus.requests.absences import busiest_rates, reported
 from perfward.ingest.prometheus.requests.context import KubernetesContext, is_sidecar
 from perfward.ingest.prometheus.requests.counting import HistogramTally
 from perfward.ingest.prometheus.requests.pods import pod_of, workload_of
@@ -32,7 +33,7 @@ class Seen(NamedTuple):
 
     @classmethod
     def of(cls, tally: ServiceTally, histograms: list[HistogramTally], size: int) -> Seen:
-        reports = in_any((scrapes > 0 for part in histograms for _, scrapes in part.instances), size)
+        reports = reported(histograms, size)
         due = in_last(reports, VANISHED) | (tally.absences.failing if tally.absences else False)
         return cls(tally, histograms, reports, due & ~reports)
 
@@ -55,10 +56,15 @@ def find_outages(context: KubernetesContext, services: Sequence[Seen]) -> None:
             known[part.selection.count] = busiest_rates(part.selection)
         return known[part.selection.count].get(part.key, np.zeros(reader.size))
 
+    @cache
+    def any_target_up() -> Mask:
+        rows = reader.values(f"max {reader.query('max_over_time($[$window])', 'up')}") if "up" in reader.metrics else []
+        return in_any((up > 0 for _, up in rows), reader.size)
+
     for own in missing:
         absences, (wanted, ready) = own.tally.absences, context.replicas(own.histograms)
         assert absences is not None
-        down = own.missing & ~(ready > 0) & _is_scraped(context, own, services)
+        down = own.missing & ~(ready > 0) & _is_scraped(own, services, any_target_up)
         down &= ~in_any(_still_up(context, own, answering), reader.size)
         if (wanted > 0).any():  # so none, or a workload that was deleted, is what someone asked for
             down &= wanted > 0
@@ -80,16 +86,15 @@ def excuse_draining(tally: ServiceTally) -> None:
         tally.defects.append(Defect("scaled_down", "it was scaled to zero", asked & idle))
 
 
-def _is_scraped(context: KubernetesContext, own: Seen, services: Sequence[Seen]) -> Mask:
+def _is_scraped(own: Seen, services: Sequence[Seen], any_target_up: Callable[[], Mask]) -> Mask:
     """Whether half the other services of its cluster still report or, if it is alone, any other target."""
-    reader, cluster = context.reader, own.histograms[0].key.service.cluster
+    cluster = own.histograms[0].key.service.cluster
     others = [other for other in services if other is not own and other.histograms[0].key.service.cluster == cluster]
-    none = np.zeros(reader.size)
+    none = np.zeros(len(own.reports))
     reporting, missing = sum((o.reports for o in others), none), sum((o.missing for o in others), none)
     alone = reporting + missing == 0
-    if (alone & own.missing).any() and "up" in reader.metrics:
-        for _, up in reader.values(f"max {reader.query('max_over_time($[$window])', 'up')}"):
-            reporting = reporting + alone * (up > 0)
+    if (alone & own.missing).any():
+        reporting = reporting + (alone & any_target_up())
     return (reporting > 0) & (reporting >= missing)
 
 
@@ -121,11 +126,8 @@ def _still_up(context: KubernetesContext, own: Seen, answering: Rows) -> Iterato
 
 def _renamed(own: Seen, services: Sequence[Seen], rates: Callable[[HistogramTally], Floats]) -> Mask:
     """A service with the same histogram and like traffic began about then, in its namespace or at its address."""
-    first, addresses, size = (
-        own.histograms[0],
-        {labels.get("instance") for labels in own.pods} - {None},
-        len(own.reports),
-    )
+    first, size = own.histograms[0], len(own.reports)
+    addresses = {labels.get("instance") for labels in own.pods} - {None}
     index, found = np.arange(size), np.zeros(size, bool)
     last = np.maximum.accumulate(np.where(own.reports, index, -size))
     for other in services:

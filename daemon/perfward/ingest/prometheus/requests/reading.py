@@ -10,7 +10,7 @@ import numpy as np
 
 from perfward.ingest.prometheus.client import TooMuchError
 from perfward.ingest.prometheus.reader import RangeReader
-from perfward.ingest.prometheus.requests.absences import FailedScrapes, combined, find_absences
+from perfward.ingest.prometheus.requests.absences import FailedScrapes, combined, find_absences, reported
 from perfward.ingest.prometheus.requests.context import KubernetesContext
 from perfward.ingest.prometheus.requests.counting import HistogramReader, HistogramTally
 from perfward.ingest.prometheus.requests.histograms import Histogram, find_histograms
@@ -20,7 +20,7 @@ from perfward.ingest.prometheus.requests.releases import split_by_release
 from perfward.ingest.prometheus.requests.selection import Selection
 from perfward.ingest.prometheus.requests.source import RequestSource
 from perfward.ingest.prometheus.requests.statuses import find_statuses
-from perfward.ingest.tallies import LOOKBACK, Mask, Scrapes, ServiceTally, in_any, in_last
+from perfward.ingest.tallies import LOOKBACK, Mask, Scrapes, ServiceTally, in_last
 
 _BACKEND = re.compile(r"(.+?)[-._](?:pnum-)?(?:\d+|https?|web|grpc)(?:@.*)?")  # with a port, and Traefik's provider
 
@@ -92,7 +92,7 @@ def _stand_in(part: HistogramTally, better: list[HistogramTally], partial: Mask)
     """A gateway that stands in for a service's own histogram sees its failures, but other times and less traffic."""
     if part.selection.convention.proxy:
         size = len(partial)
-        reports = in_any((scrapes > 0 for own in better for _, scrapes in own.instances), size)
+        reports = reported(better, size)
         windows = part.windows & ~reports & (in_last(reports, LOOKBACK) | combined(better, size).failing)
         partial |= windows
         for route in part.routes.values():
